@@ -1,0 +1,1 @@
+"""Report-guided brain tumour segmentation and modality-aware transformers for stock nnU-Net v2."""

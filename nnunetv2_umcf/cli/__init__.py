@@ -1,0 +1,1 @@
+"""The `umcf` command: argument parsing and printing only."""

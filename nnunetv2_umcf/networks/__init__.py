@@ -1,0 +1,1 @@
+"""Networks. They import neither nnunetv2 nor SimpleITK."""

@@ -1,0 +1,15 @@
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-data", type=Path, help="folder with real BraTS cases and reports (see docs/architecture.md)")
+
+
+@pytest.fixture(scope="session")
+def real_data(request):
+    folder = request.config.getoption("--real-data")
+    if folder is None:
+        pytest.skip("needs real BraTS data, which may not be redistributed: pass --real-data=FOLDER")
+    return folder.resolve()

@@ -1,0 +1,1 @@
+"""Reports to phrases to tokens to a cache."""
