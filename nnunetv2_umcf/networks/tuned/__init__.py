@@ -1,0 +1,1 @@
+"""The layers that `tune` puts in place of stock ones."""
