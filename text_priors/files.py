@@ -1,0 +1,34 @@
+"""Text as people save it, in one form, so that the same report always has the same hash."""
+
+from pathlib import Path
+
+import ftfy
+
+from text_priors.errors import TextPriorError
+
+MAX_FILE_BYTES = 100_000_000
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise TextPriorError(
+            f"{path} holds {size:,} bytes; the limit is {MAX_FILE_BYTES:,}. Keep only the reports of your cases in it."
+        )
+
+
+def read_text(path: Path) -> str:
+    """The content of a UTF-8, UTF-16 or Windows-1252 file."""
+    check_size(path, path.stat().st_size)
+    text = ftfy.guess_bytes(path.read_bytes())[0].lstrip("\ufeff")
+    if "\0" in text or text.startswith(("{\\rtf", "%PDF")):
+        raise TextPriorError(
+            f"{path} is not plain text, or is UTF-16 without a byte-order mark. Save it as UTF-8 text."
+        )
+    return text
+
+
+def tidy(text: str) -> str:
+    """Plain quotes, line ends and spaces; no invisible characters and no blanks around lines."""
+    if not (text.isascii() and text.isprintable()) or "&" in text:
+        text = ftfy.fix_text(text).translate(dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060")))
+    return "\n".join(" ".join(line.split()) for line in text.splitlines()).strip()
