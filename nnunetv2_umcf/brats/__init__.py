@@ -1,0 +1,1 @@
+"""BraTS from download to upload: editions, conversion, post-processing and submission."""

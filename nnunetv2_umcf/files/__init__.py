@@ -1,0 +1,1 @@
+"""Finding, checking, reading and writing the files that users bring. Imports no torch."""

@@ -1,0 +1,111 @@
+"""Which cases a folder holds: as images for nnU-Net, as BraTS case folders, or as masks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.batch import name_some, refuse
+from nnunetv2_umcf.files.downloads import MASK, DownloadedCase, scan_download
+from nnunetv2_umcf.files.names import NIFTI_ENDINGS, endings_like, image_stem, require_folder, sequence_named
+
+_VOLUME_ENDINGS = (*NIFTI_ENDINGS, ".nrrd", ".mha", ".gipl")
+_CHANNEL_FILE = re.compile(r"(.+)_(\d{4})")
+_MASK_SUFFIX = re.compile(r"[-_]seg$", re.IGNORECASE)
+
+
+def case_ids(folder: Path) -> list[str]:
+    """The cases of an nnU-Net image folder, sorted."""
+    return sorted(channel_files(folder))
+
+
+def channel_files(folder: Path, endings: tuple[str, ...] = _VOLUME_ENDINGS) -> dict[str, dict[int, list[Path]]]:
+    """The files named <case>_<4 digits>, by case and channel number."""
+    cases: dict[str, dict[int, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for path, stem in _stems(folder, endings).items():
+        if match := _CHANNEL_FILE.fullmatch(stem):
+            cases[match[1]][int(match[2])].append(path)
+    return dict(sorted(cases.items()))
+
+
+def find_cases(folder: Path, channel_names: Sequence[str], file_ending: str = ".nii.gz") -> dict[str, list[Path]]:
+    """Each case's files, in the order of `channel_names`, from nnU-Net's names or else from BraTS case folders."""
+    folder, endings = Path(folder), endings_like(file_ending)
+    numbered = channel_files(folder, endings)
+    if numbered:
+        faults = [fault for case in numbered.items() for fault in _channel_faults(*case, channel_names)]
+        refuse(faults + _stray_faults(folder, endings, set(numbered)))
+        return {case_id: [files[n][0] for n in range(len(channel_names))] for case_id, files in numbered.items()}
+    downloaded = [case for case in scan_download(folder).values() if case.has_images]
+    if not downloaded:
+        found = name_some((path.name for path in sorted(folder.iterdir())), limit=5) or "nothing"
+        raise UmcfError(
+            f"No cases in {folder} (it holds {found}). Name the images <case>_0000{file_ending} and so on, for "
+            f"{', '.join(channel_names)}, or give a folder of BraTS case folders."
+        )
+    return _as_channels(downloaded, channel_names)
+
+
+def find_masks(folder: Path) -> dict[str, Path]:
+    """Each case's mask, from a BraTS download or from a flat folder of <case>.nii.gz or <case>_seg.nii.gz."""
+    folder = Path(folder)
+    stems = _stems(folder, _VOLUME_ENDINGS)
+    downloaded = scan_download(folder)
+    images = {path for case in downloaded.values() for role in case.files if role != MASK for path in case.files[role]}
+    if stems and not (
+        images & {path.absolute() for path in stems} and any(MASK in c.files for c in downloaded.values())
+    ):
+        downloaded = {}
+        for path, stem in stems.items():
+            case_id = _MASK_SUFFIX.sub("", stem)
+            downloaded.setdefault(case_id, DownloadedCase(case_id)).files[MASK].append(path)
+    if not any(MASK in case.files for case in downloaded.values()):
+        raise UmcfError(f"No masks in {folder}. Give a folder of <case>.nii.gz files, or a BraTS download with masks.")
+    masked = {case_id: case for case_id, case in sorted(downloaded.items()) if MASK in case.files}
+    refuse([fault for case in masked.values() for fault in case.faults([MASK])])
+    return {case_id: case.files[MASK][0] for case_id, case in masked.items()}
+
+
+def _stems(folder: Path, endings: tuple[str, ...]) -> dict[Path, str]:
+    require_folder(Path(folder))
+    paths = [path for path in sorted(Path(folder).iterdir()) if not path.is_dir()]
+    return {path: stem for path in paths if (stem := image_stem(path, endings))}
+
+
+def _channel_faults(case_id: str, files: dict[int, list[Path]], channel_names: Sequence[str]) -> list[str]:
+    faults = [
+        f"Case {case_id}: channel {number} is stored twice, as {' and '.join(map(str, paths))}. Keep one."
+        for number, paths in files.items()
+        if len(paths) > 1
+    ]
+    missing = [f"{case_id}_{n:04d} ({name})" for n, name in enumerate(channel_names) if n not in files]
+    extra = [paths[0].name for number, paths in files.items() if number >= len(channel_names)]
+    if missing or extra:
+        causes = [f"{verb} {', '.join(names)}" for verb, names in [("lacks", missing), ("has extra", extra)] if names]
+        expected = ", ".join(f"_{number:04d} {name}" for number, name in enumerate(channel_names))
+        faults.append(f"Case {case_id} {' and '.join(causes)}. The model needs exactly {expected}.")
+    return faults
+
+
+def _stray_faults(folder: Path, endings: tuple[str, ...], known: set[str]) -> list[str]:
+    """Images of further cases, which would otherwise go unsegmented without a word."""
+    strays = [
+        path.name
+        for path, stem in _stems(folder, endings).items()
+        if not (_CHANNEL_FILE.fullmatch(stem) or _MASK_SUFFIX.search(stem) or stem in known)
+        and not any(stem.startswith(f"{case_id}_") for case_id in known)
+    ]
+    advice = "not named <case>_0000 and so on, as the other images are. Rename or move"
+    return [f"In {folder}, {name_some(strays)}: {advice} them."] if strays else []
+
+
+def _as_channels(cases: list[DownloadedCase], channel_names: Sequence[str]) -> dict[str, list[Path]]:
+    roles = [role for name in channel_names if (role := sequence_named(name))]
+    if len(roles) < len(channel_names):
+        raise UmcfError(
+            f"The model's channels ({', '.join(channel_names)}) are not all BraTS sequences, so BraTS case folders "
+            "cannot be matched to them. Name the images <case>_0000 and so on, in that order."
+        )
+    refuse([fault for case in cases for fault in case.faults(roles)])
+    return {case.case_id: case.paths(roles) for case in cases}

@@ -1,0 +1,65 @@
+"""Where nnU-Net keeps a dataset."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nnunetv2_umcf.errors import UmcfError
+
+RAW, PREPROCESSED, RESULTS = "nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"
+
+
+def nnunet_folder(variable: str) -> Path:
+    """The folder that one of nnU-Net's three environment variables names."""
+    if not os.environ.get(variable):
+        raise UmcfError(f"{variable} is not set. Name a folder for it, as nnU-Net needs: export {variable}=FOLDER")
+    return Path(os.environ[variable])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A dataset's folders, which need not exist. Each needs its variable only when it is asked for."""
+
+    name: str
+
+    @property
+    def raw(self) -> Path:
+        return nnunet_folder(RAW) / self.name
+
+    @property
+    def preprocessed(self) -> Path:
+        return nnunet_folder(PREPROCESSED) / self.name
+
+
+def dataset_folders(prefix: str = "Dataset") -> list[Path]:
+    """The folders whose names start with `prefix`, in whichever of nnU-Net's three places are set."""
+    roots = [Path(os.environ[variable]) for variable in (RAW, PREPROCESSED, RESULTS) if os.environ.get(variable)]
+    return [path for root in roots for path in sorted(root.glob("Dataset*/")) if path.name.startswith(prefix)]
+
+
+def find_dataset(number_or_name: int | str) -> Dataset:
+    """Find a dataset by its number (500) or its name (Dataset500_BraTS2020)."""
+    wanted = str(number_or_name).strip().rstrip("/")
+    known = sorted({path.name for path in dataset_folders()})
+    number = re.fullmatch(r"(?:Dataset)?(\d+)", wanted)
+    pattern = rf"Dataset{int(number[1]):03d}(\D.*)?" if number else re.escape(wanted)
+    names = [name for name in known if re.fullmatch(pattern, name)]
+    if len(names) > 1:
+        raise UmcfError(f"Dataset {wanted} could be {' or '.join(names)}. Give each dataset a number of its own.")
+    if not names:
+        raise UmcfError(
+            f"There is no dataset {wanted} in {nnunet_folder(RAW)} or {nnunet_folder(PREPROCESSED)} "
+            f"(found: {', '.join(known) or 'none'}). Make it with `umcf convert`, or check {RAW} and {PREPROCESSED}."
+        )
+    return Dataset(names[0])
+
+
+def read_json(path: Path) -> Any:
+    """Read one of nnU-Net's JSON files, or ours."""
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UmcfError(f"{path} is not valid JSON ({error}). Repair it, or make it again.") from None

@@ -1,0 +1,91 @@
+"""Cases in a BraTS download, however it is nested and spelt."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nnunetv2_umcf.files.names import image_stem, require_folder, sequence_named
+
+MASK = "mask"
+ALL_SEQUENCES = "4D image"
+_DECATHLON_CASE = re.compile(r"brats_\d{3}", re.IGNORECASE)
+
+
+@dataclass
+class DownloadedCase:
+    """All files that claim each role: a sequence, `MASK`, or the Decathlon's `ALL_SEQUENCES`."""
+
+    case_id: str
+    files: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def has_images(self) -> bool:
+        return any(role != MASK for role in self.files)
+
+    def paths(self, roles: Iterable[str]) -> list[Path]:
+        return [self.files[role][0] for role in roles]
+
+    def faults(self, roles: Iterable[str]) -> list[str]:
+        """What keeps this case from having exactly one file for each of `roles`."""
+        folder = next(iter(self.files.values()))[0].parent
+        faults = []
+        for role in roles:
+            if role not in self.files:
+                faults.append(f"Case {self.case_id}: no {role} in {folder}. Add the file, or move the case away.")
+            elif len(self.files[role]) > 1:
+                copies = " and ".join(map(str, self.files[role]))
+                faults.append(f"Case {self.case_id}: its {role} is stored twice, as {copies}. Keep one.")
+        return faults
+
+
+def scan_download(folder: Path, without: Path | None = None) -> dict[str, DownloadedCase]:
+    """Group the NIfTI files under `folder` by case, leaving out the folder `without`."""
+    require_folder(folder)
+    cases: dict[str, DownloadedCase] = {}
+    for directory, stems in _nifti_files(folder, without):
+        roles = {path: _case_and_role(stem, directory) for path, stem in stems.items()}
+        here = {}
+        for path, found in roles.items():
+            if found:
+                case_id, role = found
+                key = case_id.lower()
+                spelling = directory.name if directory.name.lower() == key else case_id
+                here[key] = cases.setdefault(key, DownloadedCase(spelling))
+                here[key].files[role].append(path)
+        # BraTS20_Training_355 has its mask as W39_1998.09.19_Segm.nii.
+        if len(here) == 1 and MASK not in (case := next(iter(here.values()))).files:
+            for path, stem in stems.items():
+                if roles[path] is None and stem.lower().endswith(("segm", "segmentation")):
+                    case.files[MASK].append(path)
+    return {case.case_id: case for case in sorted(cases.values(), key=lambda case: case.case_id)}
+
+
+def _case_and_role(stem: str, directory: Path) -> tuple[str, str] | None:
+    if _DECATHLON_CASE.fullmatch(stem):
+        return stem, MASK if directory.name.lower().startswith("labels") else ALL_SEQUENCES
+    # The longest suffix that names a role wins, so that x_t2_flair is the FLAIR of x.
+    for start in [0, *(separator.end() for separator in re.finditer(r"[-_]", stem))]:
+        role = MASK if stem[start:].lower() == "seg" else sequence_named(stem[start:])
+        if role:
+            return stem[:start].rstrip("-_") or directory.name, role
+    return None
+
+
+def _nifti_files(folder: Path, without: Path | None) -> Iterator[tuple[Path, dict[Path, str]]]:
+    """Each visible folder under `folder`, once even if links lead to it again, with its NIfTI files' stems."""
+
+    def stop(error: OSError) -> None:
+        raise error
+
+    seen = {without.resolve()} if without else set()
+    for name, subfolders, files in os.walk(folder.absolute(), onerror=stop, followlinks=True):
+        directory = Path(name)
+        if directory.resolve() in seen:
+            subfolders.clear()
+            continue
+        seen.add(directory.resolve())
+        subfolders[:] = sorted(sub for sub in subfolders if not sub.startswith(".") and sub != "__MACOSX")
+        yield directory, {directory / file: stem for file in sorted(files) if (stem := image_stem(Path(file)))}

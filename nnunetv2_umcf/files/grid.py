@@ -1,0 +1,68 @@
+"""Where an image's voxels lie in the patient, in ITK's terms: LPS millimetres, sizes as (x, y, z)."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import SimpleITK as sitk
+
+# In voxels. A header's float32 quaternion can move a far corner by several hundredths of a voxel.
+ROUNDING = 0.1
+_ANATOMICAL_AXIS = {"L": 0, "R": 0, "P": 1, "A": 1, "S": 2, "I": 2}
+
+
+def _axis_moves(current: str, wanted: str) -> tuple[list[int], list[bool]]:
+    """For each new axis, the old axis that it comes from, and whether it runs the other way."""
+    held = [_ANATOMICAL_AXIS[letter] for letter in current]
+    order = [held.index(_ANATOMICAL_AXIS[letter]) for letter in wanted]
+    return order, [current[old] != letter for old, letter in zip(order, wanted, strict=True)]
+
+
+def reorient(voxels: np.ndarray, current: str, wanted: str) -> np.ndarray:
+    """A view of (z, y, x) `voxels` in another orientation, such as "RAS": the directions in which x, y and z grow."""
+    order, flipped = _axis_moves(current, wanted)
+    return np.flip(voxels.T.transpose(order), np.flatnonzero(flipped).tolist()).T
+
+
+@dataclass(frozen=True)
+class Grid:
+    size: tuple[int, ...]
+    spacing: tuple[float, ...]
+    origin: tuple[float, ...]
+    direction: tuple[float, ...]  # 3 x 3, row by row; each column is one image axis
+
+    @property
+    def orientation(self) -> str:
+        return sitk.DICOMOrientImageFilter_GetOrientationFromDirectionCosines(self.direction)
+
+    def reoriented(self, wanted: str) -> "Grid":
+        """The grid that goes with `reorient`."""
+        order, flipped = _axis_moves(self.orientation, wanted)
+        size, spacing = np.take(self.size, order), np.take(self.spacing, order)
+        direction = np.reshape(self.direction, (3, 3))[:, order]
+        origin = self.origin + (direction * spacing) @ np.where(flipped, size - 1, 0)
+        direction = direction * np.where(flipped, -1, 1) + 0.0  # adding zero turns -0.0 into 0.0
+        return Grid(*(tuple(part.ravel().tolist()) for part in (size, spacing, origin, direction)))
+
+    def difference_from(self, other: "Grid") -> str | None:
+        """In words, how this grid differs from `other` beyond orientation and rounding; None if it does not."""
+        own = self.reoriented(other.orientation)
+        if own.size != other.size:
+            return f"size {_numbers(own.size)} against {_numbers(other.size)}"
+        shifts = np.linalg.norm(own._corners() - other._corners(), axis=1)
+        tolerance = ROUNDING * min(other.spacing)
+        if shifts.max() <= tolerance:
+            return None
+        if np.abs(np.subtract(own.spacing, other.spacing) * other.size).max() > tolerance:
+            return f"spacing {_numbers(own.spacing)} against {_numbers(other.spacing)}"
+        if shifts[0] > tolerance:
+            return f"origin {_numbers(own.origin)} against {_numbers(other.origin)}"
+        return f"direction {_numbers(own.direction)} against {_numbers(other.direction)}"
+
+    def _corners(self) -> np.ndarray:
+        indices = np.array(list(product(*[(0, length) for length in self.size])))
+        return self.origin + indices @ (np.reshape(self.direction, (3, 3)) * self.spacing).T
+
+
+def _numbers(values: tuple[float, ...]) -> str:
+    return "(" + ", ".join(f"{value:g}" for value in values) + ")"

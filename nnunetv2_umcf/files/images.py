@@ -1,0 +1,142 @@
+"""A case's sequences and masks: checked, read and written."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.batch import map_cases
+from nnunetv2_umcf.files.grid import Grid, reorient
+from nnunetv2_umcf.files.volumes import Header, read_header, read_voxels, write_volume
+
+# In voxels. The sequences of one case disagree by this much on where the brain ends.
+_BRAIN_RIM = 3
+# Masks saved with a scale factor hold values such as 3.9999.
+_LABEL_ROUNDING = 0.02
+
+
+def check_headers(cases: Mapping[str, Sequence[Path]]) -> None:
+    """Refuse, for all cases at once, files that are unreadable, too large, cut short or on differing grids."""
+    map_cases(lambda case_id: read_headers(cases[case_id]), cases, "Checking")
+
+
+def read_headers(paths: Sequence[Path]) -> list[Header]:
+    """The headers of one case's files, which must lie on one grid but may differ in orientation."""
+    headers, faults = [], []
+    for path in paths:
+        try:
+            headers.append(read_header(Path(path)))
+            require_same_grid(headers[-1], headers[0])
+        except UmcfError as error:
+            faults.append(str(error))
+    if faults:
+        raise UmcfError(" ".join(faults))
+    return headers
+
+
+def require_same_grid(header: Header, reference: Header) -> None:
+    if difference := header.grid.difference_from(reference.grid):
+        raise UmcfError(
+            f"{header.path} is not on the grid of {reference.path}: {difference}. "
+            "Check that they belong together, and register or resample it to that grid."
+        )
+
+
+def read_case(case_id: str, paths: Sequence[Path], orientation: str = "RAS") -> tuple[np.ndarray, dict[str, Any]]:
+    """Read a case as nnU-Net's SimpleITKIOWithReorient does, but refuse what would give a wrong mask.
+
+    Returns:
+        float32 (channels, z, y, x) in `orientation`, and nnU-Net's properties.
+    """
+    try:
+        headers = read_headers(paths)
+        grid = headers[0].grid.reoriented(orientation)
+        image = np.empty((len(headers), *grid.size[::-1]), np.float32)
+        for channel, header in zip(image, headers, strict=True):
+            channel[...] = reorient(read_voxels(header), header.grid.orientation, orientation)
+        clean_sequences(image, paths)
+    except UmcfError as error:
+        raise UmcfError(f"Case {case_id}: {error}") from None
+    geometry = {"spacing": grid.spacing, "origin": grid.origin, "direction": grid.direction}
+    return image, {
+        "sitk_stuff": {**geometry, "original_orientation": headers[0].grid.orientation},
+        "spacing": list(grid.spacing[::-1]),
+    }
+
+
+def clean_sequences(sequences: Iterable[np.ndarray], names: Sequence[object]) -> bool:
+    """Refuse values that cannot be segmented, and set NaN outside the brain to 0, in place. True if any was set."""
+    channels = list(sequences)
+    ranges = [(channel.min(), channel.max()) for channel in channels]
+    has_nan = [bool(np.isnan(low)) for low, _ in ranges]
+    brain = _inner_brain(channels) if any(has_nan) else None
+    faults = []
+    for channel, name, (low, high) in zip(channels, names, ranges, strict=True):
+        if np.isnan(low):
+            missing = np.isnan(channel)
+            if inside := np.count_nonzero(missing & brain):
+                faults.append(f"{name} has {inside} NaN voxel(s) inside the brain. Export it again, or fill them in.")
+            channel[missing] = 0
+            low, high = channel.min(), channel.max()
+        if np.isinf(low) or np.isinf(high):
+            faults.append(f"{name} has infinite values. Export it again, or replace them.")
+        elif low == high:
+            faults.append(f"{name} is {low:g} everywhere. Replace it with the real sequence.")
+    if faults:
+        raise UmcfError(" ".join(faults))
+    return any(has_nan)
+
+
+def _inner_brain(channels: list[np.ndarray]) -> np.ndarray:
+    """Where any sequence has signal, with holes filled and without the rim."""
+    from scipy import ndimage  # slow to import, and needed only for files with NaN
+
+    signal = np.logical_or.reduce([np.abs(channel) > 0 for channel in channels])
+    background, _ = ndimage.label(np.pad(~signal, 1, constant_values=True))
+    brain = background != background[0, 0, 0]
+    return ndimage.minimum_filter(brain, 2 * _BRAIN_RIM + 1)[1:-1, 1:-1, 1:-1]
+
+
+def write_mask(mask: np.ndarray, path: Path, properties: Mapping[str, Any]) -> None:
+    """Write a (z, y, x) mask atomically, on the grid and in the orientation of the case that gave `properties`."""
+    geometry = properties["sitk_stuff"]
+    grid = Grid(mask.shape[::-1], geometry["spacing"], geometry["origin"], geometry["direction"])
+    original = geometry.get("original_orientation", grid.orientation)
+    labels = mask.astype(np.uint8 if mask.max() < 256 else np.uint16, copy=False)
+    write_volume(reorient(labels, grid.orientation, original), grid.reoriented(original), Path(path))
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a mask exists and can be read to its end."""
+    try:
+        read_voxels(read_header(Path(path)))
+    except UmcfError:
+        return False
+    return True
+
+
+def read_mask(path: Path, like: Header | None = None) -> tuple[np.ndarray, Header]:
+    """Read labels as unsigned integers (z, y, x), however they are stored.
+
+    With `like`, the mask must lie on that image's grid, and comes in that image's orientation.
+    """
+    header = read_header(Path(path))
+    if like is not None:
+        require_same_grid(header, like)
+    labels = read_voxels(header)
+    if labels.dtype != np.uint8:
+        foreground = labels != 0
+        values = labels[foreground].astype(np.float64)
+        whole = np.rint(np.clip(values, 0, 2**16 - 1))
+        if (odd := values[~(np.abs(values - whole) <= _LABEL_ROUNDING)]).size:
+            raise UmcfError(
+                f"{path} is not a label map: it holds values such as {odd[0]:g}. "
+                "Give a mask of whole numbers; resample masks by nearest neighbour."
+            )
+        labels = np.zeros(labels.shape, np.min_scalar_type(int(whole.max(initial=0))))
+        labels[foreground] = whole
+    if like is None:
+        return labels, header
+    return reorient(labels, header.grid.orientation, like.grid.orientation), header

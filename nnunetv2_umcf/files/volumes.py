@@ -1,0 +1,177 @@
+"""One image file: its header, its voxels, and writing it.
+
+ITK gives the geometry, so that it is the one that nnU-Net sees. NIfTI voxels are read here, because ITK returns a file
+that is cut short or damaged as if it were whole.
+"""
+
+import math
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import numpy as np
+import SimpleITK as sitk
+from isal import igzip, isal_zlib
+from nibabel.nifti1 import Nifti1Header
+from nibabel.spatialimages import HeaderDataError
+
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.grid import Grid
+from nnunetv2_umcf.files.names import NIFTI_ENDINGS
+from text_priors.atomic import atomic_path
+
+MAX_VOXELS = 2**29  # per file: 512 x 512 x 2048, or sixty BraTS volumes
+_NIFTI_HEADER_BYTES = 348
+_CHUNK_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Header:
+    path: Path
+    grid: Grid
+    volumes: int  # more than 1 for a 4D file
+    nifti: Nifti1Header | None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(z, y, x), or (volumes, z, y, x)."""
+        return self.grid.size[::-1] if self.volumes == 1 else (self.volumes, *self.grid.size[::-1])
+
+
+def read_header(path: Path, volumes: int = 1) -> Header:
+    """Check all that can be checked without reading the voxels."""
+    with _naming_damage(path):
+        reader, nifti = sitk.ImageFileReader(), None
+        if path.name.lower().endswith(NIFTI_ENDINGS):
+            nifti = _read_nifti_header(path, reader)
+        else:
+            reader.SetFileName(str(path))
+            reader.ReadImageInformation()
+        size, dimensions = reader.GetSize(), reader.GetDimension()
+        described = " x ".join(map(str, size))
+        if math.prod(size) > MAX_VOXELS:
+            raise UmcfError(
+                f"{path} claims {described} voxels, over the limit of {MAX_VOXELS:,}. "
+                "Replace it if its header is damaged, or else crop it."
+            )
+        if dimensions < 3 or math.prod(size[3:]) != volumes or reader.GetNumberOfComponents() != 1:
+            wanted = "one 3D volume" if volumes == 1 else f"{volumes} 3D volumes"
+            raise UmcfError(
+                f"{path} holds {described} voxels of {reader.GetNumberOfComponents()} value(s) each, "
+                f"but {wanted} of plain numbers is needed. Export it again in that form."
+            )
+        if nifti is not None:
+            _check_length(path, _data_offset(nifti) + math.prod(size) * nifti.get_data_dtype().itemsize)
+    direction = np.reshape(reader.GetDirection(), (dimensions, dimensions))[:3, :3]
+    grid = Grid(size[:3], reader.GetSpacing()[:3], reader.GetOrigin()[:3], tuple(direction.ravel().tolist()))
+    return Header(path, grid, volumes, nifti)
+
+
+def read_voxels(header: Header) -> np.ndarray:
+    """The file's values in `header.shape`, in the type in which they are stored unless the header scales them."""
+    with _naming_damage(header.path):
+        if header.nifti is None:
+            return sitk.GetArrayFromImage(sitk.ReadImage(str(header.path))).reshape(header.shape)
+        voxels = np.empty(header.shape, header.nifti.get_data_dtype())
+        content = voxels.reshape(-1).view(np.uint8)
+        with _open(header.path) as file:
+            file.read(_data_offset(header.nifti))
+            for start in range(0, content.size, _CHUNK_BYTES):
+                chunk = content[start : start + _CHUNK_BYTES]
+                if file.readinto(chunk.data) < chunk.size:  # type: ignore[attr-defined]
+                    raise EOFError
+            _skip_to_end(file)  # gzip's checksum is tested there
+        slope, intercept = header.nifti.get_slope_inter()
+    if slope is None or (slope, intercept) == (1, 0):
+        return voxels
+    return (voxels.astype(np.float64) * slope + intercept).astype(np.float32)
+
+
+def write_volume(voxels: np.ndarray, grid: Grid, path: Path) -> None:
+    """Write (z, y, x) `voxels` atomically, in the format that the path's ending names."""
+    image = sitk.GetImageFromArray(voxels)
+    image.SetSpacing(grid.spacing)
+    image.SetOrigin(grid.origin)
+    image.SetDirection(grid.direction)
+    with atomic_path(path) as draft:
+        # ITK's NIfTI writer can return without an error from a full disk, so the draft is checked.
+        try:
+            sitk.WriteImage(image, str(draft), useCompression=True)
+            read_header(draft)
+        except (RuntimeError, UmcfError) as error:
+            raise OSError(f"{path} could not be written. Check that its disk has room.") from error
+
+
+def copy_compressed(source: Path, target: Path) -> None:
+    """Copy a NIfTI file as .nii.gz, with its header and voxels unchanged."""
+    with atomic_path(target) as draft:
+        if _is_compressed(source):
+            shutil.copyfile(source, draft)
+        else:
+            with source.open("rb") as plain, igzip.open(draft, "wb") as packed:
+                shutil.copyfileobj(plain, packed, _CHUNK_BYTES)
+
+
+def _read_nifti_header(path: Path, reader: sitk.ImageFileReader) -> Nifti1Header:
+    with _open(path) as file:
+        block = file.read(_NIFTI_HEADER_BYTES)
+    if len(block) < _NIFTI_HEADER_BYTES:
+        raise EOFError
+    if not block.endswith(b"n+1\0"):
+        raise UmcfError(f"{path} is not a NIfTI-1 image. Download it again, or export it as NIfTI-1.")
+    # ITK gets a copy: it refuses endings in mixed case, and opens x.nii when asked for x.nii.gz beside it.
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, "header.nii")
+        copy.write_bytes(block + bytes(4))
+        reader.SetImageIO("NiftiImageIO")
+        reader.SetFileName(str(copy))
+        reader.ReadImageInformation()
+    return Nifti1Header(block, check=False)
+
+
+def _data_offset(nifti: Nifti1Header) -> int:
+    return max(nifti.get_data_offset(), _NIFTI_HEADER_BYTES)
+
+
+def _check_length(path: Path, needed: int) -> None:
+    """A gzip file ends with its unpacked length, so only a file that ends otherwise has to be unpacked."""
+    if _is_compressed(path):
+        with path.open("rb") as packed:
+            packed.seek(-4, os.SEEK_END)
+            if int.from_bytes(packed.read(), "little") == needed % 2**32:
+                return
+        with _open(path) as file:
+            length = _skip_to_end(file)
+    else:
+        length = path.stat().st_size
+    if length < needed:
+        raise EOFError
+
+
+def _skip_to_end(file: IO[bytes]) -> int:
+    return sum(map(len, iter(lambda: file.read(_CHUNK_BYTES), b"")))
+
+
+def _is_compressed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+def _open(path: Path) -> IO[bytes]:
+    return igzip.open(path, "rb") if _is_compressed(path) else path.open("rb")
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except EOFError:
+        raise UmcfError(f"{path} is cut short. Copy or download it again.") from None
+    except (OSError, RuntimeError, isal_zlib.error, HeaderDataError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
+        raise UmcfError(f"{path} cannot be read ({cause}). Copy, download or export it again.") from None
