@@ -1,0 +1,231 @@
+"""One sentence as findings: where to cut it, how far each cue reaches, and whose side is whose."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from text_priors import lexicon
+from text_priors.sides import side_of
+
+_PREFIXED = re.compile(rf"\bnon[ -]?({'|'.join(lexicon.NEGATING_PREFIX)})\b,? ?")
+
+
+@dataclass
+class Span:
+    """A stretch of a clause.
+
+    Attributes:
+        joiner: What links it to the span before: ",", "and", "with", ..., or nothing where it starts at a cue.
+        cues: The kinds of cue in it, as `lexicon.CUE` names them.
+        words: Its text without the cues.
+    """
+
+    joiner: str
+    text: str
+    words: str
+    cues: tuple[str, ...] = ()
+    status: str = "present"
+    side: str | None = None
+
+    @property
+    def link(self) -> str:
+        """ "or", "and", "," between the items of a list; "with" before a description; "" before a cue."""
+        words = set(re.findall(r"[\w/]+", self.joiner))
+        if words - {"and", "or", "nor", "and/or", "versus", "plus", "as", "well"} or words == {"as"} or "(" in self.joiner:
+            return "with"
+        return "or" if words & {"or", "nor", "and/or", "versus"} else "and" if words else "," if self.joiner else ""
+
+    @property
+    def has_verb(self) -> bool:
+        return bool(lexicon.VERB.search(self.text))
+
+    @property
+    def cue_before(self) -> bool:
+        return "absent" in self.cues or "uncertain" in self.cues
+
+    @property
+    def cue_after(self) -> bool:
+        return "absent_after" in self.cues or "uncertain_after" in self.cues
+
+    def extend(self, other: "Span") -> None:
+        self.text += other.joiner + other.text
+        self.words += other.joiner + other.words
+        self.cues += other.cues
+
+
+def findings(sentence: str) -> Iterator[tuple[str, str, str | None]]:
+    """(text, status, side) for each finding of a lower-case sentence."""
+    spans: list[Span] = []
+    for clause in lexicon.CLAUSE_END.split(sentence):
+        found = _group(_pieces(clause.strip(" ,")))
+        _assign_status(found)
+        _assign_sides(found)
+        spans += found
+    _doubt_restated_subject(spans)
+    subject = ""
+    for span in spans:
+        text = _plain(span.words)
+        if found_subject := lexicon.FINDING.search(text):
+            subject = found_subject[0]
+        elif span.status == "absent" and re.match(lexicon.PREPOSITION + r"\b", text):  # "... but not on the right"
+            text = f"{subject} {text}".strip()
+        for prefixed in list(_PREFIXED.finditer(text)):
+            # Beside an enhancing part, "non-enhancing" names another part and denies nothing.
+            if span.status != "absent" and sentence.count(prefixed[1][:6]) == len(_PREFIXED.findall(sentence)):
+                yield lexicon.NEGATING_PREFIX[prefixed[1]], "absent", span.side
+                text = _plain(text.replace(prefixed[0], ""))
+        if text:
+            yield text, span.status, span.side
+
+
+def _pieces(clause: str) -> list[Span]:
+    """The clause cut at every joiner and before every cue that looks ahead."""
+    cues = list(lexicon.CUE.finditer(clause))
+    covered = {at for cue in cues for at in range(*cue.span())}
+    cuts = {cut.start(): cut.end() for cut in lexicon.JOINER.finditer(clause) if covered.isdisjoint(range(*cut.span()))}
+    cuts |= {cue.start(): cue.start() for cue in cues if cue.lastgroup in ("absent", "uncertain")}
+    real = {cue.start(): cue for cue in cues if cue.lastgroup != "false"}
+    pieces, joiner = [], ""
+    for (start, begin), (end, _) in pairwise([(0, 0), *sorted(cuts.items()), (len(clause), 0)]):
+        joiner += clause[start:begin]
+        text = words = clause[begin:end]
+        if not text.strip():
+            joiner += text if joiner else ""
+            continue
+        inside = [real[at] for at in range(begin, end) if at in real]
+        for cue in reversed(inside):
+            words = words[: cue.start() - begin] + words[cue.end() - begin :]
+        pieces.append(Span(joiner, text, words, tuple(str(cue.lastgroup) for cue in inside)))
+        joiner = ""
+    return pieces
+
+
+def _group(pieces: list[Span]) -> list[Span]:
+    """One span for each finding. Pieces without one (places, degrees) join the neighbour that they belong to."""
+    starts, head, verb = [0], None, False
+    for index, piece in enumerate(pieces):
+        is_head = lexicon.FINDING.search(piece.words) or lexicon.NORMAL.search(piece.text) or piece.cue_before
+        if is_head or (piece.cue_after and (verb or piece.link == "with" != piece.joiner.strip()[-1:]) and _plain(piece.words)):
+            if head is not None and not _continues(pieces[head], pieces[index - 1], piece):
+                candidates = range(index, head, -1)
+                starts.append(max(candidates, key=lambda at: _cut_score(pieces[at - 1], pieces[at], at == index)))
+                verb = False
+            head = index
+        verb = verb or piece.has_verb
+    for start, end in pairwise([*starts, len(pieces)]):
+        for piece in pieces[start + 1 : end]:
+            pieces[start].extend(piece)
+    return [pieces[start] for start in starts if pieces]
+
+
+def _continues(head: Span, before: Span, piece: Span) -> bool:
+    """Whether `piece` says more about the same finding, although it could be one itself."""
+    if head.cue_before and not _plain(head.words) and before is head:  # "suggesting possible necrosis"
+        return True
+    if piece.cue_before:  # "Hemorrhage: no bleeding", "necrosis is possible necrotic tissue"
+        label = not piece.link and before is head and not head.cues and not lexicon.LESION.search(head.text)
+        restates = _stem(head) == _stem(piece) and _is_subject(head) and not side_of(head.text)
+        return label and (restates or head.text.endswith(": "))
+    # "necrotic, ring-enhancing mass"
+    adjectives = piece.link in (",", "and", "or") and lexicon.ADJECTIVE_END.search(before.text.strip())
+    return bool(adjectives) and before is head and not piece.cue_after and not before.has_verb and "signal" not in before.text
+
+
+def _cut_score(before: Span, piece: Span, is_head: bool) -> float:
+    score = {"": 0.5, "or": 1, "and": 1, ",": 1.2, "with": 3}[piece.link] + ("," in piece.joiner)
+    if piece.link in (",", "and", "or"):
+        new_subject = piece.has_verb and re.match(r" ?(?:the|there|it)\b", piece.text)
+        score += 2 * bool(new_subject)
+        score -= 2 * bool(lexicon.ADJECTIVE_END.search(before.text.strip()))
+        score -= 2 * bool(not is_head and lexicon.LOCATION_START.match(piece.text.strip()))
+        score -= 1.5 * bool(not is_head and re.match(rf" ?(?:\w+ly|\w+ing|{lexicon.PREPOSITION})\b", piece.text))
+    return score
+
+
+def _assign_status(spans: list[Span]) -> None:
+    for span in spans:
+        if span.cues:
+            doubt = "uncertain_after" in span.cues or span.cues[0] == "uncertain" and "absent" not in span.cues
+            span.status = "uncertain" if doubt else "absent"
+    # A cue before the first item of a list covers the rest: "no hemorrhage, edema or shift".
+    reach = False
+    for index, span in enumerate(spans):
+        if span.cues or index == 0:
+            reach = span.cue_before
+        elif reach := reach and _is_next_item(spans, index):
+            span.status = spans[index - 1].status
+    # A cue after the last item covers those before: "hemorrhage and edema are not seen".
+    reach = False
+    for span, following in reversed(list(pairwise(spans))):
+        if following.cue_after:
+            plural = not re.search(r"\b(?:is|was|has)\b", following.text)
+            reach = following.link == "or" or (following.link == "and" and plural)
+        stated = following.link == "," and lexicon.AFFIRMING.match(span.text.strip())
+        if reach := reach and following.link in (",", "and", "or") and not (span.cues or span.has_verb or stated):
+            span.status = following.status
+    for span, following in pairwise(spans):
+        if "versus" in following.joiner:
+            span.status = following.status = "uncertain"
+
+
+def _is_next_item(spans: list[Span], index: int) -> bool:
+    span = spans[index]
+    if span.link == "or":
+        return True
+    if span.link == "with":  # "no mass causing compression"
+        return spans[index - 1].status == "absent" and span.joiner.strip() in ("causing", "producing", "indicating")
+    if lexicon.NORMAL.search(span.text) or re.match(rf" ?(?:there|it|the|(?:\w+ly )?\w+(?:ed|ing) (?:the|{lexicon.PREPOSITION}))\b", span.text):
+        return False
+    if span.has_verb:  # "no necrosis and edema are seen"
+        return span.link == "and" and not spans[index - 1].has_verb and bool(re.search(r"\b(?:are|were)\b", span.text)) and not lexicon.AFFIRMING.match(span.text.strip())
+    last = next((later for later in spans[index : index + 20] if later.link != "," or later.cues), span)
+    return (last.link == "or" and not last.cues) or not lexicon.AFFIRMING.match(span.text.strip())
+
+
+def _assign_sides(spans: list[Span]) -> None:
+    """A finding without a side takes that of the place named after it: "a mass with necrosis in the left lobe"."""
+    offered = None
+    for span, before in reversed(list(zip(spans, [None, *spans], strict=False))):
+        own = side_of(span.text)
+        span.side = own or offered
+        if before is None or lexicon.NORMAL.search(span.text) or (own and re.search(r"shift|wards?\b", span.text)):
+            offered = None
+        elif "absent" in (span.status, before.status) and span.status != before.status:
+            offered = None
+        elif span.link in ("with", "") or before.has_verb and not span.has_verb and not span.cues and _is_subject(before):
+            offered = span.side
+        else:  # In a list, only a place that follows the last item is shared.
+            finding = lexicon.FINDING.search(span.text)
+            trails = not own or (finding and not side_of(span.text[: finding.start()]))
+            placed = re.search(rf"\b{lexicon.ANATOMY}\b", before.text)
+            offered = span.side if trails and not placed and not (before.has_verb and span.has_verb) and span.link != "," else None
+
+
+def _is_subject(span: Span) -> bool:
+    """Whether the span opens with a bare finding and goes on to describe it: "necrosis is ..."."""
+    return bool(re.match(r"(?!there)(?:\w+ ){1,3}(?:is|are|:) ", span.text))
+
+
+def _doubt_restated_subject(spans: list[Span]) -> None:
+    """In "necrosis is a dark area, suggesting possible necrosis" the subject is only a heading."""
+    if not spans or spans[0].status != "present" or not _is_subject(spans[0]) or lexicon.LESION.search(spans[0].text[:12]):
+        return
+    for span in spans[1:]:
+        inferred = lexicon.INFERENCE.search(span.joiner + span.text) and lexicon.FIRM_HEDGE.search(span.text)
+        if span.status == "uncertain" and inferred and _stem(span) == _stem(spans[0]):
+            spans[0].status = "uncertain"
+
+
+def _stem(span: Span) -> str | None:
+    found = lexicon.FINDING.search(span.words)
+    return found[0][:5] if found else None
+
+
+def _plain(words: str) -> str:
+    text = " ".join(re.sub(r"[()]", " ", lexicon.FILLER.sub("", " ".join(words.split()))).split())
+    text = re.sub(r" (?:is|are) (?=(?:\w+ly )?(?:in|within|on|at|around|by)\b)", " ", text)
+    text = lexicon.LOOSE_START.sub("", re.sub(r" (?=[,:])", "", text), count=1)
+    while loose := lexicon.LOOSE_END.search(text, max(0, len(text) - 15)):
+        text = text[: loose.start()]
+    return text

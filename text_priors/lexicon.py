@@ -1,0 +1,147 @@
+"""The words that the phrase rules look for, in lower case and American spelling."""
+
+import re
+
+
+def _any(words: str) -> str:
+    """One alternative for each blank-separated pattern; `_` stands for a space."""
+    return "(?:" + "|".join(words.split()).replace("_", " ") + ")"
+
+
+def _word(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w)(?:{pattern})(?!\w)")
+
+
+ANATOMY = _any(r"""
+    front\w+ pariet\w+ tempor[ao]l?\w* occipit\w+ insula\w* (?:hypo)?thalam\w+ cerebr\w+ cerebell\w+ hemispher\w+ lob[ea]\w*
+    ventric\w+ basal gangli\w+ caudate putam\w+ lentiform hippocamp\w+ amygdala cingul\w+ corona centrum corpus callos\w+
+    splenium genu capsul\w+ pons pontine midbrain brainstem brain medulla peduncle\w* (?:sub)?cort\w+ gyr\w+ sulc\w+ horns?
+    atrium trigone operc\w+ (?:pre|post|para)central peri(?:ventric|sylv|roland)\w+ para(?:sag|falc|hippo)\w+ convexit\w+
+    fossa sylvian uncal uncus orbit\w* optic sphenoid\w* cavernous lateral medial mesial anterior posterior superior
+    inferior middle deep white third fourth [map]ca cpa subdural sides? sided regions? midline
+""")
+# Only decides where a sentence is cut. Words that are not listed stay in their phrase, and a cue makes any word a finding.
+FINDING = _word(
+    _any(r"""
+    (?<!of_the_)(?<!in_the_)(?<!to_the_)(?<!by_the_)(?<!around_the_)(?<!surrounding_the_)(?:lesions?|mass(?:es)?|tumors?)
+    neoplas\w+ \w{2,}(?<!c)omas? \w+omatosis gbm metasta\w+ mets nodul\w+ foc(?:us|i) cyst\w*
+    cavit\w+ \w*edema\w* swelling swollen necro\w+ (?:non)?enhanc\w+ uptake signals? \w*intens(?:e|ity|ities)
+    \w+dens(?:e|ity|ities) \w*hemorrhag\w+ \w*bleed\w* blood hemosiderin calcifi\w+ susceptibility blooming compress\w+
+    effac\w+ deform\w+ distort\w+ displac\w+ shift\w* deviat\w+ herniat\w+ hydrocephalus ventriculomegaly dilat\w+
+    enlarge\w+ narrow(?:ed|ing) obstruct\w+ \w*trap(?:ped|ment) infarct\w* ischemi\w+ stroke diffusion restrict\w+
+    \w*perfusion r?cbv infiltrat\w+ invasion invad\w+ involvement extension dissemination seeding collections? fluid
+    abscess\w* atrophy \w+malacia \w{3,}(?<!diagn)osis \w{3,}itis \w+pathy abnormalit\w+ recurren\w+ residu\w+
+    \w*progression disease crani\w+tomy resection thickening aneurysms? artifacts? components?
+""")
+)
+LESION = _word(r"lesions?|mass(?! effect)|tumors?")
+ADJECTIVE_END = re.compile(r"\b(?:\w+(?:al|ar|ic|ous|ive|ior|tense|dense)|enhancing|mixed|solid|high|low|left|right)$")
+LOCATION_START = re.compile(rf"(?:(?:the|left|right|both|bilateral|adjacent|parts? of|in|of) )*{ANATOMY}\b")
+PREPOSITION = _any("in within on at around along near throughout of to into over inside by from involving")
+VERB = _word(
+    _any(r"""
+    is are was were has have shows? demonstrates? exhibits? displays? appears? remains? persists? measures? extends?
+    compresses effaces causes enhances involves crosses reveals? contains? there present seen noted observed identified
+""")
+    + "|:"
+)
+NORMAL = _word(r"(?:is|are|appears?|remains?|maintains?|:)(?: \w+ly| a)? (?:normal|unremarkable|preserved|intact|spared|patent|clear$)|spar(?:ing|es)")
+# A list item that opens with one of these is stated in its own right: "no midline shift, marked edema".
+AFFIRMING = re.compile(
+    _any(r"""
+    an? the some only just mild\w* moderate\w* marked\w* severe extensive minimal slight\w* small large prominent diffuse
+    persistent stable unchanged increas\w+ decreas\w+ multiple several avid intense patchy heterogeneous\w* surrounding
+    massive considerable pronounced subtle trace left right bilateral \d\S*
+""")
+    + r"\b"
+)
+
+# Where a sentence may be cut. No cue reaches past the end of a clause.
+CLAUSE_END = re.compile(
+    r";| [-–—]+ |—|\b(?:but(?! not (?:limited|confined))|however|although|though|whereas|while|whilst|(?<!not )(?<!as )yet(?= \w)"
+    r"|nevertheless|except(?: for)?|(?:apart|aside) from|other than|besides|despite|otherwise|instead)\b"
+)
+ELABORATION = _any(r"""
+    (?<!consistent_)(?<!compatible_)(?<!keeping_)(?<!mixed_)(?<!interspersed_)(?<!compared_)(?<!comparison_)with
+    (?:consistent|compatible|in_keeping|associated|along|together)_with (?:accompanied|surrounded|characterized)_by which where
+    indicating indicative_of representing reflecting causing producing resulting_in leading_to due_to because_of secondary_to
+    (?<=,_)(?:showing|displaying|exhibiting|demonstrating|featuring|(?:appearing|presenting|manifest\w+)_as|as(?!_well))
+""")
+JOINER = re.compile(rf"((?:,? ?\b(?:and/or|and|or|nor|as well as|plus|versus|{ELABORATION})\b|,(?!\d)|[()])+)")
+
+_ADVERBS = r"(?:(?:\w+ly|yet|be|been|well|again|now|also|still) ){0,3}"
+_SEEN = _any(r"""
+    seen observed identified present evident demonstrated noted detect(?:ed|able) visible visuali[sz]ed appreci(?:ated|able)
+    found shown apparent discerni\w+ depicted confirmed indicated suggested suspected a_feature occurred developed exists?
+""")
+_ENDS = rf"(?= ?$| ?[,()]| (?:{PREPOSITION}|and|or|with|as|after|since|today|now|here|given|either|\w+ly)\b)"
+_EXCLUDED = "(?:excluded|ruled out)"
+_HEDGE = _any("possibl[ey] probabl[ey] (?:un|most_|less_)?likely potential(?:ly)? questionabl[ey] presum(?:ed|ably) perhaps")
+_MODAL = "(?:may|might|could)(?: not)?"
+_CHANGE = _any(r"chang\w+ increas\w+ decreas\w+ reduction growth improve\w+ worsen\w+ difference resolution regression")
+_DEGREE = r"(?:(?:significant|appreciable|substantial|interval|further|obvious|definite|major|evidence of|\w+ly) ){0,3}"
+
+# One pass finds every cue; where two start at the same word, the earlier kind wins.
+_CUES = {
+    # Looks like a cue, but the finding is there.
+    "false": rf"""
+        (?:no|not|without) {_DEGREE}{_CHANGE}(?: or {_CHANGE})?(?: (?:is |was )?{_SEEN})?(?: (?:in|of)\b|{_ENDS})
+        |no {_DEGREE}progression of|no (?:doubt|question|larger|smaller|bigger|more than|longer (?:as|than))|without doubt
+        |not {_ADVERBS}(?:only|just|limited|confined|restricted to|resolved|grown|severe|concentrated|least)
+        |(?:partial\w*|partly|nearly|almost|largely|mostly|incompletely)(?: \w+ly)? resolved|(?:partial|incomplete) resolution
+        |not (?:previously {_SEEN}|{_SEEN} (?:previously|before|(?:on|in) (?:the )?(?:prior|previous)))
+        |with (?:and|or) without|without and with|without (?:iv |intravenous )?(?:contrast|gadolinium)(?! (?:enh|upt))
+        |(?:unclear|uncertain|indeterminate) (?:boundar|margin|border|edge)\w+|or absent|may \d+
+    """,
+    "uncertain_after": rf"""
+        (?:cannot|(?:can|could) not|not|(?:difficult|impossible|hard) to) {_ADVERBS}(?:{_EXCLUDED}|assessed|evaluated|determined)
+        |(?:difficult|impossible|hard) to (?:exclude|rule out|assess){_ENDS}
+        |(?:{_HEDGE}|{_MODAL}|thought to) {_ADVERBS}(?:{_SEEN}|absent|located)
+        |(?:(?<=is )|(?<=are )|(?<=: )|(?<=\()|(?<=remains )|(?<=appears )|(?<=seems ))(?:\w+ly |also |an? )?
+         (?:{_HEDGE}|possibility|consideration|concern(?! for)|suggested|favored|considered|queried|questioned){_ENDS}
+        |(?:{_HEDGE}|suspected|suspicious|equivocal|indeterminate|uncertain|unclear|doubtful|not (?:certain|clear))(?= ?$|[,)])
+        |(?:(?<=is )|(?<=are ))(?:\w+ly )?(?:suspected|equivocal|indeterminate|uncertain|doubtful){_ENDS}
+        |suspected(?= {PREPOSITION}\b)|(?:should|must|to|needs to) {_ADVERBS}(?:considered|{_EXCLUDED})|in the differential
+    """,
+    "absent_after": rf"""
+        (?:not|no longer|never|cannot) {_ADVERBS}{_SEEN}(?! to \w+ )|not {_ADVERBS}(?:significant|obvious|prominent){_ENDS}
+        |(?:absent|lacking|resolved|disappeared|{_EXCLUDED}){_ENDS}|(?:none|nil)(?: {_SEEN})?{_ENDS}|(?:no|negative)(?= ?$|[,)])
+    """,
+    "uncertain": rf"""
+        (?:cannot|(?:can|could|do|does) not|unable to|difficult to|to) {_ADVERBS}(?:exclude|rule out)|rule out
+        |(?:{_HEDGE}|{_MODAL})(?: {_ADVERBS}(?:represent|reflect|indicat|suggest)\w*| be)?
+        |(?:suspicious|suspicion|concern\w*|worrisome|worrying|equivocal|indeterminate) (?:for|of)
+        |(?:rais\w+ (?:the )?)?(?:possibility|question|suggestion) of|suggestive of|suggest(?:s|ing)?|suspect(?:ed)?
+        |equivocal|doubtful|query|favor\w*(?: to (?:be|represent))?|(?:thought|felt|believed) to|consider
+        |differential(?: diagnos[ei]s| considerations?)?(?: includes?| is|:)?|(?:(?:unclear|uncertain|not clear) )?whether
+        |(?:unclear|uncertain) if|(?:evaluate|assess) for
+    """,
+    "absent": r"""
+        (?:no|without|nothing|not)(?: \w+){0,3} (?:to (?:suggest|indicate)|suggest\w*(?: of)?|(?:suspicious|concern\w*) for|suspicion of)
+        |(?:no|without)(?: \w+){0,2} (?:evidence|signs?|indications?) (?:of|for)|no longer|no|not|without|neither|never|nil
+        |(?:free|clear|devoid|absence|lack|resolution) of|free from|negative for|lack(?:s|ing)|absent|resolved
+        |(?:fails?|failed) to|rather than|rules out|excludes
+    """,
+}
+CUE = _word(re.sub(r"\n *", "", "|".join(f"(?P<{kind}>{body})" for kind, body in _CUES.items())))
+INFERENCE = re.compile(r"suggest|indicat|represent|reflect")
+FIRM_HEDGE = _word(f"{_HEDGE}|{_MODAL}")
+NEGATING_PREFIX = {
+    "enhancing": "enhancement",
+    "necrotic": "necrosis",
+    "hemorrhagic": "hemorrhage",
+    "calcified": "calcification",
+    "cystic": "cyst",
+}
+
+# Words that say nothing about the finding.
+FILLER = re.compile(
+    rf"\b(?:(?:there|it|this) (?:is|are|was|were|has been)|(?:(?:is|are|was|were) )?{_ADVERBS}"
+    r"(?:seen|observed|noted|identified|demonstrated|visualized|detected)|(?:is|are) (?:present|evident)"
+    r"|(?:findings|appearances?) (?:is|are)$|(?:the )?presence of|evidence of|(?:i|we) do$)\b"
+)
+LOOSE_START = re.compile(r"(?:(?:the|an?|any|and|or|of|as|is|are|be|it|that|also|shows?|see|demonstrates?)\b|[\W_](?<![<>~]))*")
+LOOSE_END = re.compile(
+    r"(?:\b(?:the|an?|and|or|is|are|was|were|has|have|had|been|do|does|did|can|that|there|shows?|showing|demonstrates?|appears?"
+    r"|remains?|completely|now|most|more)|[^\w%])$"
+)
