@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+import torch
 from torch import Tensor, nn
 
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.networks.output_bias import start_as_background
 from nnunetv2_umcf.networks.padding import check_patch_size, crop_to, pad_to, round_up
 
 
@@ -26,6 +28,22 @@ class AnySize(nn.Module):
         return crop_to(logits, image.shape[2:])
 
 
+class UpsampleAndMerge(nn.Module):
+    """MONAI's `UpCat` without its checks for odd sizes, which torch.compile cannot trace."""
+
+    def __init__(self, upcat: nn.Module) -> None:
+        super().__init__()
+        self.upsample = upcat.get_submodule("upsample")
+        self.convs = upcat.get_submodule("convs")
+
+    def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
+        return self.convs(torch.cat([skip, self.upsample(coarse)], dim=1))
+
+
+def accept_size(shape: Sequence[int]) -> None:
+    """Stands in for SwinUNETR's size check, which torch.compile cannot trace and padding makes needless."""
+
+
 def require_monai(network: str) -> None:
     missing = [package for package in ("monai", "einops") if find_spec(package) is None]
     if missing:
@@ -43,7 +61,10 @@ def swin_unetr(in_channels: int, out_channels: int, patch_size: Sequence[int], *
     require_monai("SwinUNETR")
     from monai.networks.nets import SwinUNETR
 
-    return AnySize(SwinUNETR(in_channels, out_channels, feature_size=features), stride=32)
+    network = SwinUNETR(in_channels, out_channels, feature_size=features)
+    network._check_input_size = accept_size
+    start_as_background(network.get_submodule("out.conv.conv"))
+    return AnySize(network, stride=32)
 
 
 def unet_plus_plus(in_channels: int, out_channels: int, patch_size: Sequence[int]) -> nn.Module:
@@ -53,7 +74,11 @@ def unet_plus_plus(in_channels: int, out_channels: int, patch_size: Sequence[int
     from monai.networks.nets import BasicUNetPlusPlus
 
     network = BasicUNetPlusPlus(spatial_dims=3, in_channels=in_channels, out_channels=out_channels)
+    for name, child in list(network.named_children()):
+        if name.startswith("upcat"):
+            setattr(network, name, UpsampleAndMerge(child))
     # MONAI runs these heads and drops their results. DDP refuses parameters that get no gradient.
     for head in ("final_conv_0_1", "final_conv_0_2", "final_conv_0_3"):
         setattr(network, head, nn.Identity())
+    start_as_background(network.final_conv_0_4)
     return AnySize(network, stride=16)

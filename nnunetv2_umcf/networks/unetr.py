@@ -7,11 +7,9 @@ from dynamic_network_architectures.building_blocks.residual import BasicBlockD
 from torch import Tensor, nn
 
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.networks.output_bias import start_as_background
 from nnunetv2_umcf.networks.padding import check_patch_size, crop_to, pad_to, round_up
 from nnunetv2_umcf.networks.vit import TOKEN_SIZE, Placement, ViT
-
-# Sigmoid outputs start at 2%, near a tumour's share of a patch. A softmax is not affected.
-INITIAL_LOGIT = -4.0
 
 
 def residual_block(in_channels: int, out_channels: int) -> nn.Module:
@@ -103,7 +101,7 @@ class UNETR(nn.Module):
             ]
         )
         self.head = nn.Conv3d(features, out_channels, kernel_size=1)
-        nn.init.constant_(self.head.get_parameter("bias"), INITIAL_LOGIT)
+        start_as_background(self.head)
 
     def forward(self, image: Tensor) -> Tensor:
         if round_up(image.shape[2:], TOKEN_SIZE) != self.padded_size:
@@ -114,7 +112,7 @@ class UNETR(nn.Module):
         padded = pad_to(image, self.padded_size)
         # Tokens are channels-last already, so each grid is a view.
         *grids, features = (tap.unflatten(1, self.grid).permute(0, 4, 1, 2, 3) for tap in self.vit(padded))
-        sources = [padded, *grids]
+        sources = [padded.contiguous(memory_format=torch.channels_last_3d), *grids]
         for stage, project in zip(self.stages, reversed(self.projections), strict=True):
             features = stage(features, project(sources.pop()))
         return crop_to(self.head(features), image.shape[2:])

@@ -110,6 +110,10 @@ def test_e_alters_the_stream_after_blocks_3_and_6():
     torch.testing.assert_close(taps, [*expected, network.vit.norm(z)], rtol=0, atol=0)
 
 
+def test_regions_start_near_a_tumours_share():
+    assert 0.005 < small_unetr(depth=4)(torch.randn(1, 4, 16, 32, 16)).sigmoid().mean() < 0.05
+
+
 def test_an_odd_patch_equals_the_padded_one_cropped():
     odd, even = small_unetr((9, 20, 17), depth=4), small_unetr((16, 32, 32), depth=4)
     image = torch.randn(1, 4, 9, 20, 17)
