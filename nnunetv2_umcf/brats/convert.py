@@ -18,7 +18,7 @@ from nnunetv2_umcf.brats.sources import SourceCase, find_sources
 from nnunetv2_umcf.brats.splits import split_by_patient
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import refuse, try_cases
-from nnunetv2_umcf.files.datasets import Dataset, dataset_folders, read_json
+from nnunetv2_umcf.files.datasets import Dataset, dataset_folders, read_json, write_json
 from nnunetv2_umcf.files.grid import reorient
 from nnunetv2_umcf.files.images import clean_sequences, read_headers, read_mask
 from nnunetv2_umcf.files.names import SEQUENCES
@@ -70,16 +70,16 @@ def convert(
         already_there = not faults and _is_finished(raw, description, cases)
         if already_there:
             if not splits_file.exists():
-                _write_json(splits, splits_file)
+                write_json(splits, splits_file)
         else:
             _require_free(prefix, splits_file, splits)
             draft = raw.parent / f".partial-{prefix}"
             shutil.rmtree(draft, ignore_errors=True)
             try:
                 _write_cases(cases, texts, facts, draft, faults)
-                _write_json(description, draft / "dataset.json")
+                write_json(description, draft / "dataset.json")
                 # Before the dataset appears: without this file, nnU-Net would split by case and not by patient.
-                _write_json(splits, splits_file)
+                write_json(splits, splits_file)
                 draft.rename(raw)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
@@ -151,7 +151,9 @@ def _write_cases(
                 draft.write_text(texts[case_id], encoding="utf-8")
         if case.mask is None:
             return set()
-        mask = translate(read_mask(case.mask, header)[0], edition.labels, edition.dataset_labels, case.mask)
+        mask, _ = read_mask(case.mask, header)
+        remedy = "Check --edition, or correct the mask."
+        mask = translate(mask, edition.labels, edition.dataset_labels, case.mask, remedy)
         write_volume(mask, header.grid, targets[-1])
         return set(np.unique(mask[mask != 0]).tolist())
 
@@ -188,9 +190,3 @@ def _require_all_labels(values_per_mask: list[set[int]], edition: Edition) -> No
             f"None of the {len(values_per_mask)} masks holds label 4, which is {edition.labels[4]} in "
             f"{edition.title}. If they have three labels, use --edition 2023."
         )
-
-
-def _write_json(content: object, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_path(path) as draft:
-        draft.write_text(json.dumps(content, indent=4) + "\n", encoding="utf-8")

@@ -63,7 +63,8 @@ class Edition:
     regions: tuple[Region, ...] = (WT, TC, ET)  # those that a network learns, in painting order
     also_scored: tuple[Region, ...] = ()
     lesion_rule: LesionRule = LesionRule()
-    ranked_by_2023_scorer: bool = False
+    ranked_by: str = "dice"
+    uses_2023_scorer: bool = False
     atlas_size: tuple[int, int, int] = (240, 240, 155)
     stacked_sequences: tuple[str, ...] = ()  # their order, where one 4D file holds them all
 
@@ -73,8 +74,9 @@ class Edition:
         return THREE_LABELS if len(self.labels) == 3 else self.labels
 
     @property
-    def scored_regions(self) -> tuple[Region, ...]:
-        return self.regions + self.also_scored
+    def region_values(self) -> dict[str, list[int]]:
+        """The values of each scored region, in this edition's labels."""
+        return {region.name: region.values(self.labels) for region in self.regions + self.also_scored}
 
     def publishes(self, case_id: str) -> bool:
         return re.fullmatch(self.case_pattern, case_id, re.IGNORECASE) is not None
@@ -94,7 +96,8 @@ EDITIONS = {
             THREE_LABELS,
             r"BraTS-(GLI-\d{5}-0\d\d|(SSA|PED)-\d{5}-\d{3})",
             _UPLOAD_2023,
-            ranked_by_2023_scorer=True,
+            ranked_by="lesion_dice",
+            uses_2023_scorer=True,
         ),
         Edition(
             "2023-men",
@@ -103,7 +106,8 @@ EDITIONS = {
             r"BraTS-MEN-\d{5}-\d{3}",
             _UPLOAD_2023,
             lesion_rule=LesionRule(1, 50),
-            ranked_by_2023_scorer=True,
+            ranked_by="lesion_dice",
+            uses_2023_scorer=True,
         ),
         Edition(
             "2023-met",
@@ -112,7 +116,8 @@ EDITIONS = {
             r"BraTS-MET-\d{5}-\d{3}",
             _UPLOAD_2023,
             lesion_rule=LesionRule(1, 2),
-            ranked_by_2023_scorer=True,
+            ranked_by="lesion_dice",
+            uses_2023_scorer=True,
         ),
         Edition(
             "2024-gli",
@@ -121,6 +126,7 @@ EDITIONS = {
             r"BraTS-GLI-\d{5}-1\d\d",
             _UPLOAD_2024,
             regions=(WT, TC, ET, RC),
+            ranked_by="lesion_dice",
             also_scored=(NETC, SNFH),
             atlas_size=(182, 218, 182),
         ),
@@ -131,6 +137,7 @@ EDITIONS = {
             r"BraTS-PED-\d{5}-\d{3}",
             _UPLOAD_2024,
             regions=(WT, TC, ET, CC),
+            ranked_by="lesion_dice",
             also_scored=(NET, ED),
         ),
         Edition(

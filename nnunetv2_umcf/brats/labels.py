@@ -1,36 +1,79 @@
 """What the values in a mask mean, and how to write them in another scheme."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from nnunetv2_umcf.brats.editions import (
-    Scheme,
-)
+from nnunetv2_umcf.brats.editions import CAVITY, CYST, ENHANCING, NECROSIS, OEDEMA, Edition, Scheme, find_edition
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.datasets import label_regions
 
 RECORD_KEY = "umcf"  # our entry in dataset.json
 RECORD_FORMAT = 1
+NNUNET_SCRIPT_LABELS: Scheme = {1: OEDEMA, 2: NECROSIS, 3: ENHANCING}
+
+# Names of single tissues come first, then those of the regions around them: a value takes the first name that holds it.
+_NAMES = [
+    (NECROSIS, r".*(necro|nonenhanc).*|ncr|net|netc|ncrnet"),
+    (OEDEMA, r".*(edema|hyperintens).*|ed|snfh"),
+    (ENHANCING, r".*enhanc.*|et"),
+    (CAVITY, r".*cavity.*|rc"),
+    (CYST, r".*cyst.*|cc"),
+    (NECROSIS, r"(tumou?r)?core|tc"),
+    (OEDEMA, r"whole(tumou?r)?|wt"),
+]
 
 
 def describe(scheme: Scheme) -> str:
     return ", ".join(f"{value} {tissue}" for value, tissue in sorted(scheme.items()))
 
 
-def translate(mask: np.ndarray, source: Scheme, target: Scheme, path: Path) -> np.ndarray:
-    """Rewrite `mask`, read from `path`, from one scheme into another. Values without a meaning are refused."""
+def recorded_edition(dataset_json: Mapping[str, Any]) -> Edition | None:
+    """The edition that `umcf convert` made this dataset from."""
+    record = dataset_json.get(RECORD_KEY)
+    if record is None:
+        return None
+    if record.get("format") != RECORD_FORMAT:
+        raise UmcfError(
+            f"dataset.json was written in format {record.get('format')}, and this version reads {RECORD_FORMAT}. "
+            "Use the version of nnunetv2-umcf that converted the dataset."
+        )
+    return find_edition(record["edition"])
+
+
+def scheme_of(dataset_json: Mapping[str, Any]) -> Scheme | None:
+    """Tell each value's tissue from the names of a dataset's labels or regions; None if the names leave it open."""
+    try:
+        regions = label_regions(dataset_json)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+    scheme = {}
+    for tissue, pattern in _NAMES:
+        for name, values in regions.items():
+            if re.fullmatch(pattern, re.sub(r"[^a-z]", "", name.lower())):
+                scheme.update({value: tissue for value in values if value not in scheme})
+    every_value = {value for values in regions.values() for value in values}
+    return scheme if scheme and len(set(scheme.values())) == len(every_value) else None
+
+
+def translate(mask: np.ndarray, source: Scheme, target: Scheme, path: Path, remedy: str) -> np.ndarray:
+    """Rewrite `mask`, read from `path`, from one scheme into another. A value without a meaning is refused."""
     foreground = mask != 0
     values = mask[foreground]
     present = np.flatnonzero(np.bincount(values)).tolist()
     if unknown := [value for value in present if value not in source]:
         raise UmcfError(
-            f"{path} holds label {', '.join(map(str, unknown[:10]))}, but its labels should be {describe(source)}. "
-            "Check the edition and whether the mask was already converted, or correct the mask."
+            f"{path} holds label {', '.join(map(str, unknown[:10]))}, but should hold {describe(source)}. {remedy}"
         )
     value_of = {tissue: value for value, tissue in target.items()}
-    if lacking := [source[value] for value in present if source[value] not in value_of]:
-        raise UmcfError(f"{path} holds {lacking[0]}, which this edition has no label for. Check the edition.")
-    table = np.array([value_of.get(source.get(value), 0) for value in range(max(source) + 1)], np.uint8)  # type: ignore[arg-type]
+    table = np.zeros(max(source) + 1, np.uint8)
+    for value in present:
+        if source[value] not in value_of:
+            raise UmcfError(f"{path} holds {source[value]}, for which this edition has no label. Check --edition.")
+        table[value] = value_of[source[value]]
     translated = np.zeros_like(mask, np.uint8)
     translated[foreground] = table[values]
     return translated

@@ -1,5 +1,6 @@
 """Which cases of a download are for training and which for testing."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,14 +25,13 @@ class SourceCase:
 def find_sources(source: Path, test: Path | None, edition: Edition) -> tuple[dict[str, SourceCase], list[str]]:
     """The complete cases of `source` and `test`, and the faults of the others.
 
-    A folder of `source` in which no case has a mask is a validation set. Elsewhere a missing mask is a fault.
+    A case of `source` may lack its mask only where its path says "validation" or "test": it is then a test case.
     """
     if test is not None and test.resolve() == source.resolve():
         raise UmcfError(f"--test names the training folder {source} again. Give it other cases, or leave it out.")
     from_source = _scan(source, test, edition)
     from_test = _scan(test, source, edition) if test else {}
-    labelled_folders = {_collection(case) for case in from_source.values() if MASK in case.files}
-    if not labelled_folders:
+    if not any(MASK in case.files for case in from_source.values()):
         raise UmcfError(
             f"No case in {source} has a mask. Give the training download first, and cases without masks with --test."
         )
@@ -41,7 +41,7 @@ def find_sources(source: Path, test: Path | None, edition: Edition) -> tuple[dic
     cases, faults = {}, []
     for case in [*from_source.values(), *from_test.values()]:
         in_test = from_test.get(case.case_id) is case
-        is_test = in_test or _collection(case) not in labelled_folders
+        is_test = in_test or _is_filed_for_testing(case, source)
         has_mask = MASK in case.files or not is_test
         if in_test and case.case_id.lower() in source_ids:
             faults.append(f"Case {case.case_id} is in both {source} and {test}. Keep it in one.")
@@ -62,7 +62,6 @@ def _scan(folder: Path, without: Path | None, edition: Edition) -> dict[str, Dow
     return cases
 
 
-def _collection(case: DownloadedCase) -> Path:
-    """The folder that holds this case among others."""
-    path = next((paths for role, paths in case.files.items() if role != MASK), case.files.get(MASK, []))[0]
-    return path.parent.parent if path.parent.name.lower() == case.case_id.lower() else path.parent
+def _is_filed_for_testing(case: DownloadedCase, source: Path) -> bool:
+    path = next(iter(case.files.values()))[0].relative_to(source.absolute())
+    return MASK not in case.files and re.search(r"validation|test|imagesTs", str(path), re.IGNORECASE) is not None

@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 
 from nnunetv2_umcf.brats.convert import convert
-from nnunetv2_umcf.brats.editions import EDITIONS
 from nnunetv2_umcf.brats.labels import describe
+from nnunetv2_umcf.cli.brats_options import add_edition
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, metavar="SRC", help="the unpacked training download; it is only read")
-    parser.add_argument("--edition", required=True, metavar="E", help=", ".join(EDITIONS))
+    add_edition(parser)
     parser.add_argument("--dataset", required=True, type=int, metavar="N", help="a free nnU-Net dataset number")
     parser.add_argument("--reports", type=Path, metavar="PATH", help="a folder or table of reports")
     parser.add_argument("--test", type=Path, metavar="SRC", help="validation or test cases, with or without masks")

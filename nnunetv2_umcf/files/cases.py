@@ -3,12 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import name_some, refuse
-from nnunetv2_umcf.files.downloads import MASK, DownloadedCase, scan_download
-from nnunetv2_umcf.files.names import NIFTI_ENDINGS, endings_like, image_stem, require_folder, sequence_named
+from nnunetv2_umcf.files.downloads import ALL_SEQUENCES, MASK, DownloadedCase, scan_download
+from nnunetv2_umcf.files.names import (
+    NIFTI_ENDINGS,
+    SEQUENCES,
+    endings_like,
+    image_stem,
+    published_spelling,
+    require_folder,
+    sequence_named,
+)
 
 _VOLUME_ENDINGS = (*NIFTI_ENDINGS, ".nrrd", ".mha", ".gipl")
 _CHANNEL_FILE = re.compile(r"(.+)_(\d{4})")
@@ -48,23 +57,33 @@ def find_cases(folder: Path, channel_names: Sequence[str], file_ending: str = ".
 
 
 def find_masks(folder: Path) -> dict[str, Path]:
-    """Each case's mask, from a BraTS download or from a flat folder of <case>.nii.gz or <case>_seg.nii.gz."""
-    folder = Path(folder)
-    stems = _stems(folder, _VOLUME_ENDINGS)
-    downloaded = scan_download(folder)
-    images = {path for case in downloaded.values() for role in case.files if role != MASK for path in case.files[role]}
-    if stems and not (
-        images & {path.absolute() for path in stems} and any(MASK in c.files for c in downloaded.values())
-    ):
-        downloaded = {}
-        for path, stem in stems.items():
-            case_id = _MASK_SUFFIX.sub("", stem)
-            downloaded.setdefault(case_id, DownloadedCase(case_id)).files[MASK].append(path)
-    if not any(MASK in case.files for case in downloaded.values()):
+    """Each case's mask: the files <case>.nii.gz or <case>_seg.nii.gz in `folder`, or else those of a BraTS download."""
+    downloaded = {case_id: case for case_id, case in scan_download(folder).items() if MASK in case.files}
+    claimed = {path for case in downloaded.values() if case.has_images for path in chain(*case.files.values())}
+    loose: dict[str, DownloadedCase] = {}
+    for path, stem in _stems(folder, _VOLUME_ENDINGS).items():
+        if path.absolute() not in claimed:
+            case_id = published_spelling(_MASK_SUFFIX.sub("", stem))
+            loose.setdefault(case_id, DownloadedCase(case_id)).files[MASK].append(path)
+    cases = loose or downloaded
+    if not cases:
         raise UmcfError(f"No masks in {folder}. Give a folder of <case>.nii.gz files, or a BraTS download with masks.")
-    masked = {case_id: case for case_id, case in sorted(downloaded.items()) if MASK in case.files}
-    refuse([fault for case in masked.values() for fault in case.faults([MASK])])
-    return {case_id: case.files[MASK][0] for case_id, case in masked.items()}
+    refuse([fault for case in cases.values() for fault in case.faults([MASK])])
+    return {case_id: case.files[MASK][0] for case_id, case in sorted(cases.items())}
+
+
+def find_first_images(folder: Path) -> dict[str, Path]:
+    """One image of each case, to give its grid, from an nnU-Net image folder or a BraTS download."""
+    if numbered := channel_files(folder):
+        return {published_spelling(case_id): files[min(files)][0] for case_id, files in numbered.items()}
+    images = {
+        case_id: next(case.files[role][0] for role in (*SEQUENCES, ALL_SEQUENCES) if role in case.files)
+        for case_id, case in scan_download(folder).items()
+        if case.has_images
+    }
+    if not images:
+        raise UmcfError(f"No images in {folder}. Give the folder that was segmented, or the BraTS download.")
+    return images
 
 
 def _stems(folder: Path, endings: tuple[str, ...]) -> dict[Path, str]:

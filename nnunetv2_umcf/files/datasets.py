@@ -3,11 +3,13 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from nnunetv2_umcf.errors import UmcfError
+from text_priors.atomic import atomic_path
 
 RAW, PREPROCESSED, RESULTS = "nnUNet_raw", "nnUNet_preprocessed", "nnUNet_results"
 
@@ -63,3 +65,18 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise UmcfError(f"{path} is not valid JSON ({error}). Repair it, or make it again.") from None
+
+
+def write_json(content: object, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_path(path) as draft:
+        draft.write_text(json.dumps(content, indent=4) + "\n", encoding="utf-8")
+
+
+def label_regions(dataset_json: Mapping[str, Any]) -> dict[str, list[int]]:
+    """The label values of each region, or each plain label, that a dataset.json names."""
+    labels = dataset_json["labels"]
+    if all(name.isdigit() for name in labels):  # the Decathlon's files map values to names
+        labels = {name: int(value) for value, name in labels.items()}
+    regions = {name: [*map(int, v)] if isinstance(v, list | tuple) else [int(v)] for name, v in labels.items()}
+    return {name: values for name, values in regions.items() if name != "ignore" and any(values)}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nnunetv2_umcf.files.names import image_stem, require_folder, sequence_named
+from nnunetv2_umcf.files.names import image_stem, published_spelling, require_folder, sequence_named
 
 MASK = "mask"
 ALL_SEQUENCES = "4D image"
@@ -53,7 +53,7 @@ def scan_download(folder: Path, without: Path | None = None) -> dict[str, Downlo
                 case_id, role = found
                 key = case_id.lower()
                 spelling = directory.name if directory.name.lower() == key else case_id
-                here[key] = cases.setdefault(key, DownloadedCase(spelling))
+                here[key] = cases.setdefault(key, DownloadedCase(published_spelling(spelling)))
                 here[key].files[role].append(path)
         # BraTS20_Training_355 has its mask as W39_1998.09.19_Segm.nii.
         if len(here) == 1 and MASK not in (case := next(iter(here.values()))).files:
@@ -61,6 +61,10 @@ def scan_download(folder: Path, without: Path | None = None) -> dict[str, Downlo
                 if roles[path] is None and stem.lower().endswith(("segm", "segmentation")):
                     case.files[MASK].append(path)
     return {case.case_id: case for case in sorted(cases.values(), key=lambda case: case.case_id)}
+
+
+def is_decathlon_file(path: Path) -> bool:
+    return _DECATHLON_CASE.fullmatch(image_stem(path) or "") is not None
 
 
 def _case_and_role(stem: str, directory: Path) -> tuple[str, str] | None:

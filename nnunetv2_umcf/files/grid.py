@@ -21,7 +21,14 @@ def _axis_moves(current: str, wanted: str) -> tuple[list[int], list[bool]]:
 def reorient(voxels: np.ndarray, current: str, wanted: str) -> np.ndarray:
     """A view of (z, y, x) `voxels` in another orientation, such as "RAS": the directions in which x, y and z grow."""
     order, flipped = _axis_moves(current, wanted)
-    return np.flip(voxels.T.transpose(order), np.flatnonzero(flipped).tolist()).T
+    return np.flip(voxels.T.transpose(order), tuple(np.flatnonzero(flipped).tolist())).T
+
+
+def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    """The smallest box around a 3D mask's true voxels; a single voxel if there are none."""
+    outline = mask.max(axis=0)
+    spans = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), outline.any(axis=1), outline.any(axis=0))]
+    return tuple(slice(span[0], span[-1] + 1) if span.size else slice(0, 1) for span in spans)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,10 @@ class Grid:
     @property
     def orientation(self) -> str:
         return sitk.DICOMOrientImageFilter_GetOrientationFromDirectionCosines(self.direction)
+
+    @property
+    def voxel_mm3(self) -> float:
+        return float(np.prod(self.spacing))
 
     def reoriented(self, wanted: str) -> "Grid":
         """The grid that goes with `reorient`."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import map_cases
-from nnunetv2_umcf.files.grid import Grid, reorient
+from nnunetv2_umcf.files.grid import Grid, bounding_box, reorient
 from nnunetv2_umcf.files.volumes import Header, read_header, read_voxels, write_volume
 
 # In voxels. The sequences of one case disagree by this much on where the brain ends.
@@ -77,7 +77,7 @@ def clean_sequences(sequences: Iterable[np.ndarray], names: Sequence[object]) ->
         if np.isnan(low):
             missing = np.isnan(channel)
             if inside := np.count_nonzero(missing & brain):
-                faults.append(f"{name} has {inside} NaN voxel(s) inside the brain. Export it again, or fill them in.")
+                faults.append(f"{name} has {inside} NaN voxel(s) inside the brain. Export it again, or set them to 0.")
             channel[missing] = 0
             low, high = channel.min(), channel.max()
         if np.isinf(low) or np.isinf(high):
@@ -95,8 +95,13 @@ def _inner_brain(channels: list[np.ndarray]) -> np.ndarray:
 
     signal = np.logical_or.reduce([np.abs(channel) > 0 for channel in channels])
     background, _ = ndimage.label(np.pad(~signal, 1, constant_values=True))
-    brain = background != background[0, 0, 0]
-    return ndimage.minimum_filter(brain, 2 * _BRAIN_RIM + 1)[1:-1, 1:-1, 1:-1]
+    brain = ndimage.minimum_filter(background != background[0, 0, 0], 2 * _BRAIN_RIM + 1)[1:-1, 1:-1, 1:-1]
+    # A slice that every sequence lacks is no hole, as it reaches the outside.
+    box = bounding_box(brain)
+    if brain.any():
+        for in_plane in ((0, 1), (0, 2), (1, 2)):
+            brain[box] |= ~signal[box].any(axis=in_plane, keepdims=True)
+    return brain
 
 
 def write_mask(mask: np.ndarray, path: Path, properties: Mapping[str, Any]) -> None:

@@ -35,6 +35,17 @@ def image_stem(path: Path, endings: tuple[str, ...] = NIFTI_ENDINGS) -> str | No
     return next((path.name[: -len(ending)] for ending in endings if path.name.lower().endswith(ending)), None)
 
 
+def published_spelling(case_id: str) -> str:
+    """A BraTS id in the organisers' letter case. Other names stay as they are."""
+    if re.fullmatch(r"brats_\d{3}", case_id, re.IGNORECASE):
+        return case_id.upper()
+    if re.fullmatch(r"brats(20_[a-z]+|2021)_\d+", case_id, re.IGNORECASE):
+        return "BraTS" + case_id[5:].title()
+    if re.fullmatch(r"brats(-[a-z]{2,3})+-\d+-\d+", case_id, re.IGNORECASE):
+        return "BraTS" + case_id[5:].upper()
+    return case_id
+
+
 def require_folder(folder: Path) -> None:
     if not folder.is_dir():
         remedy = "Name a folder; unpack an archive first." if folder.exists() else "Check the path."

@@ -16,7 +16,8 @@ from typing import IO
 
 import numpy as np
 import SimpleITK as sitk
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 from nibabel.nifti1 import Nifti1Header
 from nibabel.spatialimages import HeaderDataError
 
@@ -27,6 +28,7 @@ from text_priors.atomic import atomic_path
 
 MAX_VOXELS = 2**29  # per file: 512 x 512 x 2048, or sixty BraTS volumes
 _NIFTI_HEADER_BYTES = 348
+_GIPL_HEADER_BYTES = 256
 _CHUNK_BYTES = 2**20
 
 
@@ -76,7 +78,10 @@ def read_voxels(header: Header) -> np.ndarray:
     """The file's values in `header.shape`, in the type in which they are stored unless the header scales them."""
     with _naming_damage(header.path):
         if header.nifti is None:
-            return sitk.GetArrayFromImage(sitk.ReadImage(str(header.path))).reshape(header.shape)
+            voxels = sitk.GetArrayFromImage(sitk.ReadImage(str(header.path))).reshape(header.shape)
+            if header.path.suffix.lower() == ".gipl":  # ITK does notice a short .nrrd or .mha
+                _check_length(header.path, _GIPL_HEADER_BYTES + voxels.nbytes)
+            return voxels
         voxels = np.empty(header.shape, header.nifti.get_data_dtype())
         content = voxels.reshape(-1).view(np.uint8)
         with _open(header.path) as file:
@@ -172,6 +177,8 @@ def _naming_damage(path: Path) -> Iterator[None]:
         yield
     except EOFError:
         raise UmcfError(f"{path} is cut short. Copy or download it again.") from None
-    except (OSError, RuntimeError, isal_zlib.error, HeaderDataError) as error:
+    except UmcfError:
+        raise
+    except (OSError, RuntimeError, ValueError, OverflowError, IsalError, HeaderDataError) as error:
         cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
         raise UmcfError(f"{path} cannot be read ({cause}). Copy, download or export it again.") from None

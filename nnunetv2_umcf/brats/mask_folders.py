@@ -1,0 +1,112 @@
+"""A folder of masks, together with what their values mean."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nnunetv2_umcf.brats.editions import NECROSIS, OEDEMA, Edition, Scheme, check_case_ids
+from nnunetv2_umcf.brats.labels import NNUNET_SCRIPT_LABELS, describe, scheme_of, translate
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.batch import refuse, try_cases
+from nnunetv2_umcf.files.cases import find_masks
+from nnunetv2_umcf.files.datasets import read_json
+from nnunetv2_umcf.files.downloads import MASK, scan_download
+from nnunetv2_umcf.files.images import read_mask
+from nnunetv2_umcf.files.volumes import Header
+
+LABEL_CHOICES = ("edition", "umcf", "nnunet")
+# Folders of masks that nnU-Net describes in a dataset.json further up, and how far up.
+_DESCRIBED_ABOVE = {r"labelsT[rs]|gt_segmentations|postprocessed": 1, r"validation(_no_reports)?": 2}
+_SWAP_SAMPLE = 9
+
+
+@dataclass(frozen=True)
+class MaskFolder:
+    folder: Path
+    paths: dict[str, Path]
+    edition: Edition
+    scheme: Scheme
+    known_from: str  # how we know the scheme, in words
+    option: str  # the option with which a user can state it
+
+    def read(self, case_id: str, like: Header | None = None) -> tuple[np.ndarray, Header]:
+        """A case's mask in the edition's labels; with `like`, on that image's grid."""
+        mask, header = read_mask(self.paths[case_id], like)
+        remedy = f"That is {self.known_from}. Check --edition, or state the labels with {self.option}."
+        return translate(mask, self.scheme, self.edition.labels, header.path, remedy), header
+
+    def summary(self) -> str:
+        return f"{self.folder} ({describe(self.scheme)}; {self.known_from})"
+
+
+def open_predictions(folder: Path, edition: Edition, labels: str | None = None) -> MaskFolder:
+    """`labels` is one of `LABEL_CHOICES`; without it, the folder's dataset.json or else the edition decides."""
+    return _open(folder, find_masks(folder), edition, labels, "--labels")
+
+
+def open_references(folder: Path, edition: Edition, labels: str | None = None) -> MaskFolder:
+    """As `open_predictions`, but a BraTS download counts before any loose masks beside it."""
+    option = "--reference-labels"
+    downloaded = {name: case for name, case in scan_download(folder).items() if case.has_images and MASK in case.files}
+    if not downloaded or labels:
+        return _open(folder, find_masks(folder), edition, labels, option)
+    refuse([fault for case in downloaded.values() for fault in case.faults([MASK])])
+    check_case_ids(edition, downloaded)
+    paths = {case_id: case.files[MASK][0] for case_id, case in downloaded.items()}
+    return MaskFolder(folder, paths, edition, edition.labels, f"as {edition.title} publishes them", option)
+
+
+def dataset_json_of(folder: Path) -> Path | None:
+    """The dataset.json that describes the masks in `folder`."""
+    candidates = [folder]
+    for named in (folder.absolute(), folder.resolve()):
+        heights = [height for pattern, height in _DESCRIBED_ABOVE.items() if re.fullmatch(pattern, named.name)]
+        candidates += [parent for height in heights for parent in named.parents[height - 1 : height]]
+    return next((path for place in candidates if (path := place / "dataset.json").is_file()), None)
+
+
+def _open(folder: Path, paths: dict[str, Path], edition: Edition, labels: str | None, option: str) -> MaskFolder:
+    stated = dict(zip(LABEL_CHOICES, [edition.labels, edition.dataset_labels, NNUNET_SCRIPT_LABELS], strict=True))
+    if labels:
+        return MaskFolder(folder, paths, edition, stated[labels], f"as {option} {labels} says", option)
+    choices = "; ".join(f"{option} {name} ({describe(scheme)})" for name, scheme in stated.items())
+    description = dataset_json_of(folder)
+    if description is None:
+        check_case_ids(edition, paths)
+        scheme, known_from = edition.labels, f"as in {edition.title}, since there is no dataset.json"
+    elif found := scheme_of(read_json(description)):
+        scheme, known_from = found, f"as {description} says"
+    else:
+        raise UmcfError(f"The label names in {description} do not tell which tissue is which. State it: {choices}.")
+    masks = MaskFolder(folder, paths, edition, scheme, known_from, option)
+    # Masks can have lost their dataset.json, or have been converted beside it. The values 1, 2, 3 do not show that.
+    if len(scheme) == 3 and (description is None or scheme.get(1) != edition.labels[1]) and _looks_swapped(masks):
+        raise UmcfError(
+            f"Read as {describe(scheme)} ({known_from}), the masks in {folder} have necrosis all around the oedema. "
+            f"Labels 1 and 2 are probably swapped, as nnU-Net's own BraTS script does. State which holds: {choices}."
+        )
+    return masks
+
+
+def _looks_swapped(masks: MaskFolder) -> bool:
+    """Whether, in most of a sample, necrosis forms the tumour's outer surface and oedema lies inside."""
+    value_of = {tissue: value for value, tissue in masks.scheme.items()}
+    if not {NECROSIS, OEDEMA} <= value_of.keys():
+        return False
+
+    def vote(case_id: str) -> int:
+        mask, _ = read_mask(masks.paths[case_id])
+        if mask.max() == 4:  # only the organisers' own scheme has this value
+            return -1
+        outside = mask == 0
+        rim = mask[..., 1:][outside[..., :-1] & ~outside[..., 1:]]  # where each row of voxels enters the tumour
+        necrosis, oedema = (np.count_nonzero(rim == value_of[tissue]) for tissue in (NECROSIS, OEDEMA))
+        if not (necrosis + oedema and (mask == value_of[OEDEMA]).any()):
+            return 0
+        return 1 if necrosis > 4 * oedema else -1
+
+    ids = list(masks.paths)
+    votes, _ = try_cases(vote, ids[:: max(1, len(ids) // _SWAP_SAMPLE)][:_SWAP_SAMPLE], "Checking labels")
+    return sum(votes.values()) > 0
