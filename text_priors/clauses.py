@@ -32,13 +32,17 @@ class Span:
     def link(self) -> str:
         """ "or", "and", "," between the items of a list; "with" before a description; "" before a cue."""
         words = set(re.findall(r"[\w/]+", self.joiner))
-        if words - {"and", "or", "nor", "and/or", "versus", "plus", "as", "well"} or words == {"as"} or "(" in self.joiner:
+        if words - {"and", "or", "and/or", "versus", "plus", "as", "well"} or words == {"as"} or "(" in self.joiner:
             return "with"
-        return "or" if words & {"or", "nor", "and/or", "versus"} else "and" if words else "," if self.joiner else ""
+        return "or" if words & {"or", "and/or", "versus"} else "and" if words else "," if self.joiner else ""
 
     @property
     def has_verb(self) -> bool:
         return bool(lexicon.VERB.search(self.text))
+
+    @property
+    def is_affirmed(self) -> bool:
+        return bool(lexicon.AFFIRMING.match(self.text.strip()))
 
     @property
     def cue_before(self) -> bool:
@@ -57,7 +61,7 @@ class Span:
 def findings(sentence: str) -> Iterator[tuple[str, str, str | None]]:
     """(text, status, side) for each finding of a lower-case sentence."""
     spans: list[Span] = []
-    for clause in lexicon.CLAUSE_END.split(sentence):
+    for clause in lexicon.CLAUSE_END.split(_without_heading(sentence)):
         found = _group(_pieces(clause.strip(" ,")))
         _assign_status(found)
         _assign_sides(found)
@@ -68,7 +72,7 @@ def findings(sentence: str) -> Iterator[tuple[str, str, str | None]]:
         text = _plain(span.words)
         if found_subject := lexicon.FINDING.search(text):
             subject = found_subject[0]
-        elif span.status == "absent" and re.match(lexicon.PREPOSITION + r"\b", text):  # "... but not on the right"
+        elif re.match(rf"(?:\w+ )?{lexicon.PREPOSITION}\b", text) and span.side:  # "... but not on the right"
             text = f"{subject} {text}".strip()
         for prefixed in list(_PREFIXED.finditer(text)):
             # Beside an enhancing part, "non-enhancing" names another part and denies nothing.
@@ -77,6 +81,16 @@ def findings(sentence: str) -> Iterator[tuple[str, str, str | None]]:
                 text = _plain(text.replace(prefixed[0], ""))
         if text:
             yield text, span.status, span.side
+
+
+def _without_heading(sentence: str) -> str:
+    """In "mass effect: the cisterns are normal" the label is a heading; in "edema: marked" it is the finding."""
+    label, _, rest = sentence.partition(" : ")
+    speaks_for_itself = lexicon.VERB.search(rest) and lexicon.FINDING.search(rest) or lexicon.NORMAL.search(rest)
+    if len(label.split()) <= 5 and not side_of(label) and not lexicon.CUE.search(label):
+        if speaks_for_itself and re.match(rf"(?:there|the|no|an?|{lexicon.PREPOSITION})\b", rest):
+            return rest
+    return sentence
 
 
 def _pieces(clause: str) -> list[Span]:
@@ -96,6 +110,8 @@ def _pieces(clause: str) -> list[Span]:
         inside = [real[at] for at in range(begin, end) if at in real]
         for cue in reversed(inside):
             words = words[: cue.start() - begin] + words[cue.end() - begin :]
+        if clause[end:].startswith("not ") and not lexicon.FINDING.search(words):
+            words = re.sub(r"\b(?:is|are|was|were|does|do) $", "", words)
         pieces.append(Span(joiner, text, words, tuple(str(cue.lastgroup) for cue in inside)))
         joiner = ""
     return pieces
@@ -106,7 +122,11 @@ def _group(pieces: list[Span]) -> list[Span]:
     starts, head, verb = [0], None, False
     for index, piece in enumerate(pieces):
         is_head = lexicon.FINDING.search(piece.words) or lexicon.NORMAL.search(piece.text) or piece.cue_before
-        if is_head or (piece.cue_after and (verb or piece.link == "with" != piece.joiner.strip()[-1:]) and _plain(piece.words)):
+        denied = head is not None and any(earlier.cue_after for earlier in pieces[head:index][-5:])
+        # An unknown word with a cue of its own, or a new predicate: "is not seen on the left and is marked on the right".
+        is_head = is_head or (piece.cue_after and (verb or piece.link == "with") and _plain(piece.words))
+        is_head = is_head or (denied and piece.link == "and" and piece.text.startswith((" is ", " are ")))
+        if is_head or _is_unlisted_finding(pieces, index, head):
             if head is not None and not _continues(pieces[head], pieces[index - 1], piece):
                 candidates = range(index, head, -1)
                 starts.append(max(candidates, key=lambda at: _cut_score(pieces[at - 1], pieces[at], at == index)))
@@ -119,6 +139,21 @@ def _group(pieces: list[Span]) -> list[Span]:
     return [pieces[start] for start in starts if pieces]
 
 
+def _is_unlisted_finding(pieces: list[Span], index: int, head: int | None) -> bool:
+    """Whether a piece without a known finding must still be kept from its neighbour's cue."""
+    piece = pieces[index]
+    if head is not None:  # "no shift, marked pneumocephalus is present"
+        opens = piece.link in (",", "and") and not re.match(r" ?(?:is|are|was|were)\b", piece.text)
+        return bool(pieces[head].cues) and opens and (piece.has_verb or bool(lexicon.GRADED.match(piece.text.strip())))
+    if index + 1 == len(pieces) or re.match(rf"(?:{lexicon.PREPOSITION}|\w+ly ?$|however|also)", piece.text):
+        return False
+    following = pieces[index + 1]  # "pneumocephalus, no shift"
+    apart = following.link or following.text.startswith(("without", "suggest", "concern", "suspic", "may", "could"))
+    return bool(
+        following.cues and apart and _plain(piece.words) and not lexicon.ONLY_A_PLACE.fullmatch(piece.text.strip())
+    )
+
+
 def _continues(head: Span, before: Span, piece: Span) -> bool:
     """Whether `piece` says more about the same finding, although it could be one itself."""
     if head.cue_before and not _plain(head.words) and before is head:  # "suggesting possible necrosis"
@@ -126,10 +161,17 @@ def _continues(head: Span, before: Span, piece: Span) -> bool:
     if piece.cue_before:  # "Hemorrhage: no bleeding", "necrosis is possible necrotic tissue"
         label = not piece.link and before is head and not head.cues and not lexicon.LESION.search(head.text)
         restates = _stem(head) == _stem(piece) and _is_subject(head) and not side_of(head.text)
+        restates = restates and not piece.text.startswith("suggest")
         return label and (restates or head.text.endswith(": "))
     # "necrotic, ring-enhancing mass"
     adjectives = piece.link in (",", "and", "or") and lexicon.ADJECTIVE_END.search(before.text.strip())
-    return bool(adjectives) and before is head and not piece.cue_after and not before.has_verb and "signal" not in before.text
+    return (
+        bool(adjectives)
+        and before is head
+        and not piece.cue_after
+        and not before.has_verb
+        and "signal" not in before.text
+    )
 
 
 def _cut_score(before: Span, piece: Span, is_head: bool) -> float:
@@ -139,7 +181,9 @@ def _cut_score(before: Span, piece: Span, is_head: bool) -> float:
         score += 2 * bool(new_subject)
         score -= 2 * bool(lexicon.ADJECTIVE_END.search(before.text.strip()))
         score -= 2 * bool(not is_head and lexicon.LOCATION_START.match(piece.text.strip()))
-        score -= 1.5 * bool(not is_head and re.match(rf" ?(?:\w+ly|\w+ing|{lexicon.PREPOSITION})\b", piece.text))
+        score -= 1.5 * bool(
+            not is_head and re.match(rf" ?(?:\w+ly|\w+ing|\w+ed (?=in)\w+|{lexicon.PREPOSITION})\b", piece.text)
+        )
     return score
 
 
@@ -151,17 +195,19 @@ def _assign_status(spans: list[Span]) -> None:
     # A cue before the first item of a list covers the rest: "no hemorrhage, edema or shift".
     reach = False
     for index, span in enumerate(spans):
-        if span.cues or index == 0:
+        if span.cues[:1] == ("uncertain",) and reach and not span.link and spans[index - 1].status == "absent":
+            span.status = "absent"  # "no enhancement to suggest recurrence"
+        elif span.cues or index == 0:
             reach = span.cue_before
         elif reach := reach and _is_next_item(spans, index):
             span.status = spans[index - 1].status
     # A cue after the last item covers those before: "hemorrhage and edema are not seen".
-    reach = False
+    reach = plural = False
     for span, following in reversed(list(pairwise(spans))):
         if following.cue_after:
             plural = not re.search(r"\b(?:is|was|has)\b", following.text)
-            reach = following.link == "or" or (following.link == "and" and plural)
-        stated = following.link == "," and lexicon.AFFIRMING.match(span.text.strip())
+            reach = following.link in ("and", "or")
+        stated = (following.link == "," or (following.link == "and" and not plural)) and span.is_affirmed
         if reach := reach and following.link in (",", "and", "or") and not (span.cues or span.has_verb or stated):
             span.status = following.status
     for span, following in pairwise(spans):
@@ -175,31 +221,46 @@ def _is_next_item(spans: list[Span], index: int) -> bool:
         return True
     if span.link == "with":  # "no mass causing compression"
         return spans[index - 1].status == "absent" and span.joiner.strip() in ("causing", "producing", "indicating")
-    if lexicon.NORMAL.search(span.text) or re.match(rf" ?(?:there|it|the|(?:\w+ly )?\w+(?:ed|ing) (?:the|{lexicon.PREPOSITION}))\b", span.text):
+    if lexicon.NORMAL.search(span.text) or re.match(
+        rf" ?(?:there|it|the|(?:\w+ly )?\w+(?:ed|ing) (?:the|{lexicon.PREPOSITION}))\b", span.text
+    ):
         return False
     if span.has_verb:  # "no necrosis and edema are seen"
-        return span.link == "and" and not spans[index - 1].has_verb and bool(re.search(r"\b(?:are|were)\b", span.text)) and not lexicon.AFFIRMING.match(span.text.strip())
+        plural = bool(re.search(r"\b(?:are|were)\b", span.text))
+        return span.link == "and" and plural and not span.is_affirmed
     last = next((later for later in spans[index : index + 20] if later.link != "," or later.cues), span)
-    return (last.link == "or" and not last.cues) or not lexicon.AFFIRMING.match(span.text.strip())
+    if last.link == "or" and not last.cues:
+        return True
+    return not span.is_affirmed and not (last.link != "and" and side_of(span.text))
 
 
 def _assign_sides(spans: list[Span]) -> None:
     """A finding without a side takes that of the place named after it: "a mass with necrosis in the left lobe"."""
-    offered = None
-    for span, before in reversed(list(zip(spans, [None, *spans], strict=False))):
-        own = side_of(span.text)
-        span.side = own or offered
-        if before is None or lexicon.NORMAL.search(span.text) or (own and re.search(r"shift|wards?\b", span.text)):
-            offered = None
-        elif "absent" in (span.status, before.status) and span.status != before.status:
-            offered = None
-        elif span.link in ("with", "") or before.has_verb and not span.has_verb and not span.cues and _is_subject(before):
-            offered = span.side
-        else:  # In a list, only a place that follows the last item is shared.
-            finding = lexicon.FINDING.search(span.text)
-            trails = not own or (finding and not side_of(span.text[: finding.start()]))
-            placed = re.search(rf"\b{lexicon.ANATOMY}\b", before.text)
-            offered = span.side if trails and not placed and not (before.has_verb and span.has_verb) and span.link != "," else None
+    for span in spans:
+        span.side = side_of(span.text)
+    if not spans:
+        return
+    subject = spans[0] if _is_subject(spans[0]) else None
+    if subject and not subject.side:  # "compression is seen, with the left and the right ventricle compressed"
+        same = {span.side for span in spans if span.status == subject.status and _stem(span) == _stem(subject)} - {None}
+        subject.side = "both" if len(same) > 1 else None
+    for before, span in reversed(list(pairwise(spans))):
+        if not before.side and _shares_its_side(span, before, describes=subject is not None):
+            before.side = span.side
+
+
+def _shares_its_side(span: Span, before: Span, *, describes: bool) -> bool:
+    if lexicon.NORMAL.search(span.text) or re.search(r"shift|wards?\b", span.text):
+        return False
+    if "absent" in (span.status, before.status) and span.status != before.status:
+        return False
+    if span.link in ("with", "") or (describes and not span.has_verb and not span.cues):
+        return True
+    # In a list, only a place that follows the last item is shared.
+    finding = lexicon.FINDING.search(span.text)
+    trails = finding and not side_of(span.text[: finding.start()]) and not span.text[finding.end() :].startswith(" of ")
+    placed = re.search(rf"\b{lexicon.ANATOMY}\b", before.text)
+    return bool(trails) and not placed and not (before.has_verb and span.has_verb) and span.link != ","
 
 
 def _is_subject(span: Span) -> bool:
@@ -209,7 +270,12 @@ def _is_subject(span: Span) -> bool:
 
 def _doubt_restated_subject(spans: list[Span]) -> None:
     """In "necrosis is a dark area, suggesting possible necrosis" the subject is only a heading."""
-    if not spans or spans[0].status != "present" or not _is_subject(spans[0]) or lexicon.LESION.search(spans[0].text[:12]):
+    if (
+        not spans
+        or spans[0].status != "present"
+        or not _is_subject(spans[0])
+        or lexicon.LESION.search(spans[0].text[:12])
+    ):
         return
     for span in spans[1:]:
         inferred = lexicon.INFERENCE.search(span.joiner + span.text) and lexicon.FIRM_HEDGE.search(span.text)

@@ -35,8 +35,11 @@ FINDING = _word(
 """)
 )
 LESION = _word(r"lesions?|mass(?! effect)|tumors?")
-ADJECTIVE_END = re.compile(r"\b(?:\w+(?:al|ar|ic|ous|ive|ior|tense|dense)|enhancing|mixed|solid|high|low|left|right)$")
+ADJECTIVE_END = re.compile(
+    r"\b(?:\w+(?:al|ar|ic|ous|ive|ior|tense|dense)|enhancing|mixed|solid|mild|moderate|new|acute|high|low|left|right)$"
+)
 LOCATION_START = re.compile(rf"(?:(?:the|left|right|both|bilateral|adjacent|parts? of|in|of) )*{ANATOMY}\b")
+ONLY_A_PLACE = re.compile(rf"(?:(?:the|left|right|both|bilateral|{ANATOMY})\b[ :]*)+")
 PREPOSITION = _any("in within on at around along near throughout of to into over inside by from involving")
 VERB = _word(
     _any(r"""
@@ -45,11 +48,15 @@ VERB = _word(
 """)
     + "|:"
 )
-NORMAL = _word(r"(?:is|are|appears?|remains?|maintains?|:)(?: \w+ly| a)? (?:normal|unremarkable|preserved|intact|spared|patent|clear$)|spar(?:ing|es)")
+NORMAL = _word(
+    r"(?:is|are|appears?|remains?|maintains?|:)(?: \w+ly| a)? (?:normal|unremarkable|preserved|intact|spared|patent|clear$)|spar(?:ing|es)"
+)
+_GRADE = _any("mild moderate marked severe extensive minimal slight")
+GRADED = re.compile(_GRADE + r" \w")
 # A list item that opens with one of these is stated in its own right: "no midline shift, marked edema".
 AFFIRMING = re.compile(
-    _any(r"""
-    an? the some only just mild\w* moderate\w* marked\w* severe extensive minimal slight\w* small large prominent diffuse
+    _any(rf"""
+    {_GRADE}(?:ly)? an? the some only just small large prominent diffuse
     persistent stable unchanged increas\w+ decreas\w+ multiple several avid intense patchy heterogeneous\w* surrounding
     massive considerable pronounced subtle trace left right bilateral \d\S*
 """)
@@ -67,7 +74,8 @@ ELABORATION = _any(r"""
     indicating indicative_of representing reflecting causing producing resulting_in leading_to due_to because_of secondary_to
     (?<=,_)(?:showing|displaying|exhibiting|demonstrating|featuring|(?:appearing|presenting|manifest\w+)_as|as(?!_well))
 """)
-JOINER = re.compile(rf"((?:,? ?\b(?:and/or|and|or|nor|as well as|plus|versus|{ELABORATION})\b|,(?!\d)|[()])+)")
+_THERE = r"(?<!whether)(?<!if)(?<!that)(?<!:) (?=there (?:is|are|was|were)\b)"
+JOINER = re.compile(rf"((?:,? ?\b(?:and/or|and|or|as well as|plus|versus|{ELABORATION})\b|,(?!\d)|[()])+|{_THERE})")
 
 _ADVERBS = r"(?:(?:\w+ly|yet|be|been|well|again|now|also|still) ){0,3}"
 _SEEN = _any(r"""
@@ -76,7 +84,9 @@ _SEEN = _any(r"""
 """)
 _ENDS = rf"(?= ?$| ?[,()]| (?:{PREPOSITION}|and|or|with|as|after|since|today|now|here|given|either|\w+ly)\b)"
 _EXCLUDED = "(?:excluded|ruled out)"
-_HEDGE = _any("possibl[ey] probabl[ey] (?:un|most_|less_)?likely potential(?:ly)? questionabl[ey] presum(?:ed|ably) perhaps")
+_HEDGE = _any(
+    "possibl[ey] probabl[ey] (?:un|most_|less_)?likely potential(?:ly)? questionabl[ey] presum(?:ed|ably) perhaps"
+)
 _MODAL = "(?:may|might|could)(?: not)?"
 _CHANGE = _any(r"chang\w+ increas\w+ decreas\w+ reduction growth improve\w+ worsen\w+ difference resolution regression")
 _DEGREE = r"(?:(?:significant|appreciable|substantial|interval|further|obvious|definite|major|evidence of|\w+ly) ){0,3}"
@@ -95,7 +105,7 @@ _CUES = {
     """,
     "uncertain_after": rf"""
         (?:cannot|(?:can|could) not|not|(?:difficult|impossible|hard) to) {_ADVERBS}(?:{_EXCLUDED}|assessed|evaluated|determined)
-        |(?:difficult|impossible|hard) to (?:exclude|rule out|assess){_ENDS}
+        |(?:difficult|impossible|not possible|hard) to (?:exclude|rule out|assess){_ENDS}
         |(?:{_HEDGE}|{_MODAL}|thought to) {_ADVERBS}(?:{_SEEN}|absent|located)
         |(?:(?<=is )|(?<=are )|(?<=: )|(?<=\()|(?<=remains )|(?<=appears )|(?<=seems ))(?:\w+ly |also |an? )?
          (?:{_HEDGE}|possibility|consideration|concern(?! for)|suggested|favored|considered|queried|questioned){_ENDS}
@@ -105,21 +115,22 @@ _CUES = {
     """,
     "absent_after": rf"""
         (?:not|no longer|never|cannot) {_ADVERBS}{_SEEN}(?! to \w+ )|not {_ADVERBS}(?:significant|obvious|prominent){_ENDS}
-        |(?:absent|lacking|resolved|disappeared|{_EXCLUDED}){_ENDS}|(?:none|nil)(?: {_SEEN})?{_ENDS}|(?:no|negative)(?= ?$|[,)])
+        |(?:absent|negative|lacking|resolved|disappeared|{_EXCLUDED}){_ENDS}|(?:none|nil)(?: {_SEEN})?{_ENDS}|no(?= ?$| ?[,()])
+        |(?:(?<=effect : )|(?<=hemorrhage : )|(?<=edema : )|(?<=enhancement : ))(?:normal|unremarkable)$
     """,
     "uncertain": rf"""
-        (?:cannot|(?:can|could|do|does) not|unable to|difficult to|to) {_ADVERBS}(?:exclude|rule out)|rule out
+        (?:cannot|(?:can|could|do|does) not|(?:unable|difficult|impossible|not possible) to|to) {_ADVERBS}(?:exclude|rule out)|rule out
         |(?:{_HEDGE}|{_MODAL})(?: {_ADVERBS}(?:represent|reflect|indicat|suggest)\w*| be)?
         |(?:suspicious|suspicion|concern\w*|worrisome|worrying|equivocal|indeterminate) (?:for|of)
-        |(?:rais\w+ (?:the )?)?(?:possibility|question|suggestion) of|suggestive of|suggest(?:s|ing)?|suspect(?:ed)?
+        |(?:rais\w+ (?:the )?)?(?:possibility|question|suggestion) of|suggestive of|(?:to )?suggest(?:s|ing)?|suspect(?:ed)?
         |equivocal|doubtful|query|favor\w*(?: to (?:be|represent))?|(?:thought|felt|believed) to|consider
         |differential(?: diagnos[ei]s| considerations?)?(?: includes?| is|:)?|(?:(?:unclear|uncertain|not clear) )?whether
         |(?:unclear|uncertain) if|(?:evaluate|assess) for
     """,
     "absent": r"""
-        (?:no|without|nothing|not)(?: \w+){0,3} (?:to (?:suggest|indicate)|suggest\w*(?: of)?|(?:suspicious|concern\w*) for|suspicion of)
-        |(?:no|without)(?: \w+){0,2} (?:evidence|signs?|indications?) (?:of|for)|no longer|no|not|without|neither|never|nil
-        |(?:free|clear|devoid|absence|lack|resolution) of|free from|negative for|lack(?:s|ing)|absent|resolved
+        (?:no|without)(?: (?!or|and)\w+){0,2} (?:evidence|signs?|indications?|suspicion|features) (?:of|for)
+        |(?:little|minimal) (?:to|or) no|no longer|no|not|without|neither|nor|never|nil|nothing
+        |(?:free|clear|devoid|(?:in the )?absence|lack|(?:interval )?resolution) of|free from|negative for|lack(?:s|ing)|absent|resolved
         |(?:fails?|failed) to|rather than|rules out|excludes
     """,
 }
@@ -137,10 +148,12 @@ NEGATING_PREFIX = {
 # Words that say nothing about the finding.
 FILLER = re.compile(
     rf"\b(?:(?:there|it|this) (?:is|are|was|were|has been)|(?:(?:is|are|was|were) )?{_ADVERBS}"
-    r"(?:seen|observed|noted|identified|demonstrated|visualized|detected)|(?:is|are) (?:present|evident)"
-    r"|(?:findings|appearances?) (?:is|are)$|(?:the )?presence of|evidence of|(?:i|we) do$)\b"
+    r"(?:seen|observed|noted|identified|demonstrated|visualized|detected)|(?:(?:is|are) |(?<=\w ))(?:present|evident)"
+    r"|^(?:the |these )?(?:findings|appearances|features)(?: (?:is|are))?(?: (?:very|highly|most))?|(?:the )?presence of|evidence of|(?:i|we) do$)\b"
 )
-LOOSE_START = re.compile(r"(?:(?:the|an?|any|and|or|of|as|is|are|be|it|that|also|shows?|see|demonstrates?)\b|[\W_](?<![<>~]))*")
+LOOSE_START = re.compile(
+    r"(?:(?:the|an?|any|and|or|of|as|is|are|was|be|it|that|also|shows?|see|demonstrates?)\b|[\W_](?<![<>~]))*"
+)
 LOOSE_END = re.compile(
     r"(?:\b(?:the|an?|and|or|is|are|was|were|has|have|had|been|do|does|did|can|that|there|shows?|showing|demonstrates?|appears?"
     r"|remains?|completely|now|most|more)|[^\w%])$"

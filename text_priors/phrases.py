@@ -45,12 +45,16 @@ def extract_phrases(report: str) -> list[Phrase]:
     for index, part in enumerate(_OWN_PHRASE.split(report)):
         found += [_own_phrase(part)] if index % 2 else _read(part)
     if report and not found:
-        found = [(" ".join(report.lower().split()), "absent" if re.match(r"no(ne)?\b", report, re.I) else "present", None)]
+        found = [
+            (" ".join(report.lower().split()), "absent" if re.match(r"no(ne)?\b", report, re.I) else "present", None)
+        ]
     phrases = dict.fromkeys(
         Phrase(part, status, side) for text, status, side in found for part in textwrap.wrap(text, _PHRASE_CHARACTERS)
     )
     if len(phrases) > MAX_PHRASES:
-        raise TextPriorError(f"The report has {len(phrases)} phrases; the limit is {MAX_PHRASES}. Keep only the findings.")
+        raise TextPriorError(
+            f"The report has {len(phrases)} phrases; the limit is {MAX_PHRASES}. Keep only the findings."
+        )
     return list(phrases)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -54,6 +54,7 @@ def load_priors(
     with_generic: bool = False,
     vocabulary: Path | None = None,
     chosen: bool | None = None,
+    rebuild: bool = False,
 ) -> PriorSet:
     """Bring the cache up to date for `case_ids`, and return their priors. Other cases stay in the cache.
 
@@ -67,28 +68,28 @@ def load_priors(
         pooling: With an encoder that is not an `EncoderId`. None for the cache's own, or "mean".
         vocabulary: A file of generic phrases, one a line, in place of the built-in ones. The cache remembers it.
         chosen: Whether the user named `reports`, so that it must exist. None: yes, unless it could be an image folder.
+        rebuild: Let an `EncoderId`, like a name, replace a cache of another encoder.
     """
     cache, reports = Path(cache), None if reports is None else Path(reports)
-    for_model = isinstance(encoder, EncoderId)
     if chosen is None:
         chosen = reports is not None and sources.looks_chosen(reports, cache.parent)
-    request = _Request(cache, case_ids, reports, chosen, encoder, pooling, with_generic, vocabulary)
+    guest = isinstance(encoder, EncoderId) and not rebuild
+    request = _Request(cache, case_ids, reports, chosen, encoder, pooling, with_generic, vocabulary, guest)
     old = read_cache(cache)
     plan = request.plan(old)
-    foreign = old is not None and not old.index.encoder.same_vectors_as(plan.index.encoder)
-    if old and old.index == plan.index:
-        new = old
-    elif (for_model and foreign) or not (old or plan.index.phrases or plan.index.generic or plan.index.reports):
-        new = _fill(plan.index, None)
-    else:
-        with ExitStack() as stack:
-            writable = _lock(stack, cache, required=not for_model)
-            # Another fold may have done the work while this one waited.
-            old = read_cache(cache) if writable else old
+    with ExitStack() as stack:
+        may_fail = suppress(OSError) if guest else nullcontext()
+        locked = False
+        if plan.must_write:
+            with may_fail:
+                cache.parent.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(cache.with_name(f".{cache.name}.lock")))
+                locked = True
+            old = read_cache(cache)  # Another fold may have done the work while this one waited.
             plan = request.plan(old)
-            new = _fill(plan.index, old)
-            foreign = old is not None and not old.index.encoder.same_vectors_as(plan.index.encoder)
-            if writable and not (for_model and foreign) and not (old and old.index == new.index):
+        new = old if old and old.index == plan.index else _fill(plan.index, old)
+        if locked and plan.must_write:
+            with may_fail:
                 write_cache(cache, new)
     for notice in plan.notices:
         logger.warning(notice)
@@ -107,6 +108,7 @@ class _Plan:
     index: Index
     reports: Reports
     notices: list[str]
+    must_write: bool
 
 
 @dataclass(frozen=True)
@@ -119,55 +121,63 @@ class _Request:
     pooling: str | None
     with_generic: bool
     vocabulary: Path | None
+    guest: bool  # A trained model, which neither replaces another encoder's cache nor depends on writing its own.
 
     def plan(self, old: Cache | None) -> _Plan:
         """What the cache should say, worked out without an encoder."""
         encoder = self._encoder(old.index.encoder if old else None)
         before = old.index if old else Index(encoder)
-        home, notices = self.cache.parent, []
+        same_encoder = before.encoder.same_vectors_as(encoder)
+        left_alone = self.guest and not same_encoder
+        remembered, source, found = self._find_reports(before)
 
-        remembered = before.reports
+        # Where some of the cached reports are at hand, the others were deleted. Where none is, they were left behind.
+        named = any(case in before.phrases for case in (*found.texts, *found.empty))
+        at_hand = self.chosen or named or (source is not None and source.is_file())
+        asked = set(self.case_ids)
+        kept = [
+            case
+            for case in before.phrases
+            if (case in found.texts or not at_hand) and (case in asked or not left_alone)
+        ]
+        unchecked = [case for case in kept if case not in found.texts]
+        if unchecked and not same_encoder:
+            raise TextPriorError(
+                f"{self.cache} was made with {before.encoder}, but {encoder} is needed, and the reports of "
+                f"{listed(unchecked)} are not in {source or 'reach'} to be encoded again. Put them back, or run `umcf "
+                "priors` with that encoder where they are. To go without them, delete the cache."
+            )
+        notices = []
+        if unchecked:
+            notices.append(
+                f"The reports of {listed(unchecked)} are not in {source or 'reach'}, so their priors come from "
+                f"{self.cache} alone. To go without them, delete that file."
+            )
+        elif deleted := [case for case in before.phrases if at_hand and case not in found.texts]:
+            notices.append(f"No longer a report in {source}, so no longer a prior: {listed(deleted)}.")
+
+        if remembered and self.reports and not self.chosen and (overruled := sources.differing(self.reports, found)):
+            notices.append(
+                f"The reports come from {source}, not from the differing ones beside the images ({listed(overruled)}). "
+                f"To use those, run `umcf priors` with --reports {self.reports}."
+            )
+
+        digests = {case: before.digests[case] for case in kept}
+        fresh = {case: _digest(text) for case, text in found.texts.items() if case in asked or case in digests}
+        stale = {case: found.texts[case] for case in fresh if fresh[case] != digests.get(case)}
+        phrases = {case: before.phrases[case] for case in kept} | phrases_by_case(stale)
+        generic, vocabulary = self._generic(before)
+        index = Index(encoder, phrases, digests | fresh, generic, remembered, vocabulary)
+        return _Plan(index, found, notices, must_write=index != before and not left_alone)
+
+    def _find_reports(self, before: Index) -> tuple[str | None, Path | None, Reports]:
+        """The user's own folder or table as the cache stores it, if any; the place that was read; and what it holds."""
+        home, remembered = self.cache.parent, before.reports
         if self.chosen and self.reports:
             sources.require_reports(self.reports, home)
             remembered = None if sources.is_image_folder(self.reports, home) else sources.remember(self.reports, home)
         source = home / remembered if remembered else self.reports
-        found = sources.current_reports(source, self.case_ids, before.phrases, home)
-        if source and self.reports and not self.chosen and remembered:
-            sources.note_overruled(self.reports, source, found, self.case_ids)
-
-        # Where some of the cached reports are at hand, the others were deleted. Where none is, they were left behind.
-        at_hand = self.chosen or any(case in before.phrases for case in (*found.texts, *found.empty))
-        at_hand = at_hand or (source is not None and source.is_file())
-        gone = [case for case in before.phrases if case not in found.texts]
-        if at_hand and gone:
-            notices.append(f"No longer a report in {source}, so no longer a prior: {listed(gone)}.")
-        kept = [case for case in before.phrases if case in found.texts or not at_hand]
-        asked = set(self.case_ids)
-        alone = [case for case in gone if not at_hand]
-        same = before.encoder.same_vectors_as(encoder)
-        if isinstance(self.encoder, EncoderId):
-            alone = [case for case in alone if case in asked]
-        if alone and not same:
-            raise TextPriorError(
-                f"{self.cache} was made with {before.encoder}, but {encoder} is needed, and the reports of "
-                f"{listed(alone)} are not in {source} to be encoded again. Put them there, or run `umcf priors` with "
-                "that encoder where they are. To go without them, delete the cache."
-            )
-        if alone:
-            notices.append(
-                f"The reports of {listed(alone)} are not in {source or 'reach'}, so their priors come from {self.cache} "
-                "alone. To go without them, delete that file."
-            )
-
-        kept = kept if same or not isinstance(self.encoder, EncoderId) else []
-        digests = {case: before.digests[case] for case in kept}
-        fresh = {
-            case: _digest(text) for case, text in found.texts.items() if case in asked or not same and case in digests
-        }
-        stale = {case: found.texts[case] for case, digest in fresh.items() if digests.get(case) != digest}
-        phrases = {case: before.phrases[case] for case in kept} | phrases_by_case(stale)
-        generic, vocabulary = self._generic(before)
-        return _Plan(Index(encoder, phrases, digests | fresh, generic, remembered, vocabulary), found, notices)
+        return remembered, source, sources.current_reports(source, self.case_ids, before.phrases, home)
 
     def _encoder(self, cached: EncoderId | None) -> EncoderId:
         if isinstance(self.encoder, EncoderId):
@@ -192,18 +202,6 @@ class _Request:
 
 def _digest(report: str) -> str:
     return hashlib.sha256(f"{rules_digest()}\n{report}".encode()).hexdigest()
-
-
-def _lock(stack: ExitStack, cache: Path, *, required: bool) -> bool:
-    """Hold the cache's lock until `stack` closes. False if its folder is read-only and that is no error."""
-    try:
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(FileLock(cache.with_name(f".{cache.name}.lock")))
-    except OSError:
-        if required:
-            raise
-        return False
-    return True
 
 
 def _fill(index: Index, old: Cache | None) -> Cache:

@@ -31,7 +31,7 @@ _REWRITES = [
         r"\bc/w\b": "consistent with",
         r"\be/o\b": "evidence of",
         r"\b(?:b/l|bilat)\b\.?": "bilateral",
-        r"\bneg\b\.?": "negative",
+        r"\bneg\b\.?|(?<= )-ve\b": "negative",
         r"\bposs\b\.?": "possible",
         r"\bprob\b\.?": "probable",
         r"\bmls\b": "midline shift",
@@ -102,6 +102,8 @@ def _whole_lines(section: str) -> Iterator[str]:
 
 
 def _is_wrapped(previous: str, line: str, prose: bool) -> bool:
+    if re.fullmatch(r"(?:absent|present|none|yes|no|not seen)\.?", line, re.I):  # a form's answer, below its question
+        return True
     if previous.endswith((":", "-")) or _DANGLING.search(previous[-12:]):
         return True
-    return prose and len(previous) >= 30 and not re.match(r"[A-Z][a-z]|A ", line)
+    return prose and (len(previous) >= 30 or line[0].islower()) and not re.match(r"[A-Z][a-z]|A ", line)

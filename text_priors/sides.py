@@ -7,7 +7,9 @@ from text_priors.lexicon import ANATOMY
 SIDES = (None, "left", "right", "both")
 
 _WORD = (
-    r"(?<!was )(?<!were )(?<!been )left(?! (?:in place|in situ|behind|untreated|intact)\b)|left(?=[ -]" + ANATOMY + r"\b)"
+    r"(?<!was )(?<!were )(?<!been )left(?! (?:in place|in situ|behind|untreated|intact)\b)|left(?=[ -]"
+    + ANATOMY
+    + r"\b)"
     r"|right(?! (?:now|away|next to)\b)"
 )
 # A lone R or L is a side only beside a place, and RT after "post" is radiotherapy.
@@ -33,7 +35,9 @@ _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l", "lt": "rt", "rt"
 def spell_out_sides(text: str) -> str:
     """ "Rt. frontal" becomes "right frontal"."""
     pattern = re.compile(rf"(?:{_SIDE.pattern})(?(short)(?:\.(?= (?:{ANATOMY}\b|(?-i:[a-z]))))?)", re.I)
-    return pattern.sub(lambda found: {"l": "left", "r": "right"}[found[0][0].lower()] if found["short"] else found[0], text)
+    return pattern.sub(
+        lambda found: {"l": "left", "r": "right"}[found[0][0].lower()] if found["short"] else found[0], text
+    )
 
 
 def side_of(phrase: str) -> str | None:

@@ -1,17 +1,14 @@
 """Where a cache's reports come from, and what that place holds now."""
 
-import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from text_priors.errors import TextPriorError
-from text_priors.reports import Reports, listed, match_reports, named_reports, report_files, require_a_match
+from text_priors.reports import Reports, match_reports, named_reports, report_files, require_a_match
 from text_priors.tables import TABLE_SUFFIXES
 
 _IMAGE_ENDINGS = (".nii", ".nii.gz", ".nrrd", ".mha", ".mhd")
-
-logger = logging.getLogger(__name__)
 
 
 def remember(path: Path, home: Path) -> str:
@@ -52,13 +49,12 @@ def require_reports(source: Path, home: Path) -> None:
         raise TextPriorError(f"{source} holds no <case>.txt. If the reports are in a table, give that file itself.")
 
 
-def note_overruled(images: Path, source: Path, reports: Reports, case_ids: Sequence[str]) -> None:
-    beside = match_reports(images, named_reports(images), case_ids).texts if images.is_dir() else {}
-    if differing := [case for case, text in beside.items() if reports.texts and reports.texts.get(case) != text]:
-        logger.warning(
-            f"The reports come from {source}, not from the differing ones beside the images ({listed(differing)}). "
-            f"To use those, run `umcf priors` with --reports {images}."
-        )
+def differing(images: Path, reports: Reports) -> list[str]:
+    """Cases with a report beside their images that `reports` does not agree with."""
+    if not reports.texts or not images.is_dir():
+        return []
+    beside = match_reports(images, named_reports(images), [*reports.texts, *reports.missing])
+    return [case for case, text in beside.texts.items() if reports.texts.get(case) != text]
 
 
 def _image_names(folder: Path) -> list[str]:
