@@ -16,8 +16,7 @@ from typing import IO
 
 import numpy as np
 import SimpleITK as sitk
-from isal import igzip
-from isal.igzip_lib import IsalError
+from isal import igzip, isal_zlib
 from nibabel.nifti1 import Nifti1Header
 from nibabel.spatialimages import HeaderDataError
 
@@ -179,6 +178,6 @@ def _naming_damage(path: Path) -> Iterator[None]:
         raise UmcfError(f"{path} is cut short. Copy or download it again.") from None
     except UmcfError:
         raise
-    except (OSError, RuntimeError, ValueError, OverflowError, IsalError, HeaderDataError) as error:
+    except (OSError, RuntimeError, ValueError, OverflowError, isal_zlib.error, HeaderDataError) as error:  # type: ignore[misc]
         cause = getattr(error, "strerror", None) or str(error).strip().splitlines()[-1]
         raise UmcfError(f"{path} cannot be read ({cause}). Copy, download or export it again.") from None
