@@ -1,4 +1,4 @@
-"""Instance norm that keeps the channels-last layout, fused with a leaky ReLU."""
+"""Norms that keep the channels-last layout and its accuracy, fused with a leaky ReLU."""
 
 from typing import Any
 
@@ -19,69 +19,111 @@ def _along_row(values: Tensor, width: int) -> Tensor:
     return values.repeat(1, width)[:, None]
 
 
-def _moments(rows: Tensor, channels: int) -> tuple[Tensor, Tensor]:
+def _by_column(results: list[tuple[Tensor, Tensor]], channels: int) -> list[Tensor]:
+    """Each sample's per-column results, stacked to (batch, W, channels)."""
+    return [torch.stack(part).view(len(results), -1, channels) for part in zip(*results, strict=True)]
+
+
+def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance, each (batch, channels): two passes down each column, then the law of total variance."""
-    columns = [torch.batch_norm_update_stats(sample, None, None, 0.0) for sample in rows]
-    means, variances = (torch.stack(part).view(len(rows), -1, channels) for part in zip(*columns, strict=True))
+    columns = [torch.batch_norm_update_stats(sample, None, None, 0.0) for sample in _rows(x.detach())]
+    means, variances = _by_column(columns, x.shape[1])
     mean = means.mean(1)
     return mean, (variances + (means - mean[:, None]).square()).mean(1)
 
 
+def _scale_and_activate(x: Tensor, mean: Tensor, scale: Tensor, bias: Tensor, slope: float, out: Tensor) -> Tensor:
+    width = x.shape[-1]
+    torch.addcmul(_along_row(bias - mean * scale, width), _rows(x), _along_row(scale, width), out=_rows(out))
+    return out if slope == 1 else nn.functional.leaky_relu_(out, slope)
+
+
 class _NormActivation(torch.autograd.Function):
+    """`mean` and `inverse_std` must be those of `x`: the gradient accounts for them."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, eps: float, slope: float) -> Tensor:
-        rows, width = _rows(x), x.shape[-1]
-        mean, variance = _moments(rows, x.shape[1])
-        inverse_std = (variance + eps).rsqrt()
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor, slope: float
+    ) -> Tensor:
         scale = inverse_std * weight
-        out = empty_volumes(x, x.shape)
-        torch.addcmul(_along_row(bias - mean * scale, width), rows, _along_row(scale, width), out=_rows(out))
-        if slope != 1:
-            nn.functional.leaky_relu_(out, slope)
+        out = _scale_and_activate(x, mean, scale, bias, slope, empty_volumes(x.shape, x.dtype))
         ctx.slope = slope
-        ctx.save_for_backward(rows, out if slope != 1 else None, mean, inverse_std, scale)
+        ctx.save_for_backward(x, None if slope == 1 else out, mean, inverse_std, scale)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        rows, out, mean, inverse_std, scale = ctx.saved_tensors
-        batch, channels, *_, width = grad.shape
-        grad_x = empty_volumes(grad, grad.shape)
-        if out is None:
-            grad_x.copy_(grad)
-        else:
-            torch.ops.aten.leaky_relu_backward.grad_input(grad, out, ctx.slope, True, grad_input=grad_x)
-        grad_rows = _rows(grad_x)
+        x, out, mean, inverse_std, scale = ctx.saved_tensors
+        grad_x = empty_volumes(x.shape, x.dtype)
+        if out is not None:
+            grad = torch.ops.aten.leaky_relu_backward.grad_input(grad, out, ctx.slope, True, grad_input=grad_x)
+        rows, grad_rows, width, voxels = _rows(x), _rows(grad), x.shape[-1], x.shape[2:].numel()
+        samples = zip(grad_rows, rows, mean.repeat(1, width), inverse_std.repeat(1, width), strict=True)
         columns = [
-            torch.ops.aten.native_batch_norm_backward(g, x, None, None, None, m, s, True, 0.0, [False, True, True])[1:]
-            for g, x, m, s in zip(grad_rows, rows, mean.repeat(1, width), inverse_std.repeat(1, width), strict=True)
+            torch.ops.aten.native_batch_norm_backward(g, v, None, None, None, m, s, True, 0.0, [False, True, True])[1:]
+            for g, v, m, s in samples
         ]
-        grad_weight, grad_bias = (
-            torch.stack(part).view(batch, width, channels).sum(1) for part in zip(*columns, strict=True)
-        )
-        voxels = rows.shape[1] * width
+        grad_weight, grad_bias = (part.sum(1) for part in _by_column(columns, x.shape[1]))
+        # grad_x = scale * (grad - mean(grad) - normalised x * mean(grad * normalised x))
         per_x = -scale * inverse_std * grad_weight / voxels
         offset = -scale * grad_bias / voxels - per_x * mean
-        torch.addcmul(_along_row(offset, width), grad_rows, _along_row(scale, width), out=grad_rows)
-        grad_rows.addcmul_(rows, _along_row(per_x, width))
-        return grad_x, grad_weight.sum(0), grad_bias.sum(0), None, None
+        total = torch.addcmul(_along_row(offset, width), grad_rows, _along_row(scale, width), out=_rows(grad_x))
+        total.addcmul_(rows, _along_row(per_x, width))
+        return grad_x, grad_weight.sum(0), grad_bias.sum(0), None, None, None
+
+
+def _affine(norm: nn.InstanceNorm3d | nn.BatchNorm3d, x: Tensor) -> tuple[Tensor, Tensor]:
+    weight = x.new_ones(x.shape[1]) if norm.weight is None else norm.weight
+    return weight, torch.zeros_like(weight) if norm.bias is None else norm.bias
 
 
 class InstanceNorm3d(nn.InstanceNorm3d):
-    """`nn.InstanceNorm3d` without running statistics, whose output is channels-last."""
+    """`nn.InstanceNorm3d` that does not copy channels-last input to the stock layout."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.ndim != 5 or x.shape[2:].numel() == 1:
-            return super().forward(x)
         return self.activated(x, 1.0)
 
-    def activated(self, x: Tensor, slope: float) -> Tensor:
-        """The norm, then a leaky ReLU of this slope."""
-        weight = x.new_ones(x.shape[1]) if self.weight is None else self.weight
-        bias = x.new_zeros(x.shape[1]) if self.bias is None else self.bias
-        if runs_on_cpu_kernels(x):
-            return _NormActivation.apply(x, weight, bias, self.eps, slope)
-        variance, mean = torch.var_mean(x.float(), (2, 3, 4), correction=0, keepdim=True)
-        out = (x - mean) * ((variance + self.eps).rsqrt() * weight.view(-1, 1, 1, 1)) + bias.view(-1, 1, 1, 1)
-        return nn.functional.leaky_relu(out, slope).to(x.dtype)
+    def activated(self, x: Tensor, slope: float, *, overwrite: bool = False) -> Tensor:
+        """The norm, then a leaky ReLU. With `overwrite`, the result may take the place of `x`, with no gradient."""
+        if self.track_running_stats or x.ndim != 5 or x.shape[2:].numel() == 1 or x.shape[1] != self.num_features:
+            out = super().forward(x)
+        elif runs_on_cpu_kernels(x):
+            x = x.contiguous(memory_format=torch.channels_last_3d)
+            (weight, bias), (mean, variance) = _affine(self, x), _moments(x)
+            inverse_std = (variance + self.eps).rsqrt()
+            if overwrite:
+                return _scale_and_activate(x, mean, inverse_std * weight, bias, slope, x)
+            return _NormActivation.apply(x, weight, bias, mean, inverse_std, slope)
+        elif torch.compiler.is_compiling():
+            weight, bias = (values.view(-1, 1, 1, 1) for values in _affine(self, x))
+            exact = x.to(torch.promote_types(x.dtype, torch.float32))
+            variance, mean = torch.var_mean(exact, (2, 3, 4), correction=0, keepdim=True)
+            out = ((exact - mean) * ((variance + self.eps).rsqrt() * weight) + bias).to(x.dtype)
+        else:  # the batch norm of one sample is its instance norm, and has channels-last kernels on CUDA
+            samples = [
+                nn.functional.batch_norm(sample, None, None, self.weight, self.bias, training=True, eps=self.eps)
+                for sample in x.split(1)
+            ]
+            out = samples[0] if len(samples) == 1 else torch.cat(samples)
+        return out if slope == 1 else nn.functional.leaky_relu_(out, slope)
+
+
+class BatchNorm3d(nn.BatchNorm3d):
+    """`nn.BatchNorm3d` whose statistics of channels-last input stay accurate on the CPU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean, variance, steps = self.running_mean, self.running_var, self.num_batches_tracked
+        usual = self.training and runs_on_cpu_kernels(x) and x.shape[1] == self.num_features and x[:, 0].numel() > 1
+        if not usual or self.momentum is None or mean is None or variance is None or steps is None:
+            return super().forward(x)
+        voxels = to_voxels(x)
+        stacked = voxels.flatten(0, 1)[None].movedim(-1, 1)  # the batch as one deep sample
+        batch_mean, batch_variance = _moments(stacked)
+        count = stacked.shape[2:].numel()
+        if self.track_running_stats:
+            mean.lerp_(batch_mean[0], self.momentum)
+            variance.lerp_(batch_variance[0] * count / (count - 1), self.momentum)
+            steps.add_(1)
+        out = _NormActivation.apply(stacked, *_affine(self, x), batch_mean, (batch_variance + self.eps).rsqrt(), 1.0)
+        return to_voxels(out).view(voxels.shape).movedim(-1, 1)
