@@ -1,0 +1,1 @@
+"""The demo: generated twin-lesion phantoms, taken through the whole path."""

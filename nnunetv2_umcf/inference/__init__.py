@@ -1,0 +1,1 @@
+"""The sliding window, the predictor, and the adapter to the stock predictor."""

@@ -1,0 +1,60 @@
+"""The one change to stock nnU-Net: its predictor hands our networks, and only ours, to our predictor.
+
+The stock predictor calls `network(image)` and knows no case. It imports the trainer before it predicts, though, and
+importing our trainers installs this adapter.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.inference.model_record import is_ours, unwrap
+from nnunetv2_umcf.inference.predictor import UmcfPredictor
+from nnunetv2_umcf.networks.umcf_unet import UmcfUNet
+
+ROUTED = ("predict_from_files", "predict_from_files_sequential")
+WITHOUT_A_CASE = ("predict_single_npy_array", "predict_from_list_of_npy_arrays", "predict_sliding_window_return_logits")
+
+
+@cache
+def install() -> None:
+    for name in ROUTED:
+        setattr(nnUNetPredictor, name, _routed(getattr(nnUNetPredictor, name), getattr(UmcfPredictor, name)))
+    for name in WITHOUT_A_CASE:
+        setattr(nnUNetPredictor, name, _refusing_text_models(getattr(nnUNetPredictor, name)))
+
+
+def _routed(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(stock)  # nnU-Net reads the signature back
+    def method(self: nnUNetPredictor, *args: Any, **kwargs: Any) -> Any:
+        if not is_ours(self.network):
+            return stock(self, *args, **kwargs)
+        found, known = (list(inspect.signature(function).parameters) for function in (stock, ours))
+        if found != known:
+            raise UmcfError(
+                f"nnU-Net's {stock.__name__} takes {found}, but we know it with {known}, so reports might not reach "
+                "the network. Install nnunetv2 2.8.1, or use `umcf predict`."
+            )
+        predictor = UmcfPredictor.__new__(UmcfPredictor)
+        vars(predictor).update(vars(self))
+        predictor.prepare()
+        return ours(predictor, *args, **kwargs)
+
+    return method
+
+
+def _refusing_text_models(stock: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(stock)
+    def method(self: nnUNetPredictor, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(unwrap(self.network), UmcfUNet):
+            raise UmcfError(
+                f"This model needs each case's report and geometry, which {stock.__name__} cannot pass on. Use "
+                "nnunetv2_umcf.inference.predictor.UmcfPredictor, whose predict_single_npy_array takes `report=`."
+            )
+        return stock(self, *args, **kwargs)
+
+    return method

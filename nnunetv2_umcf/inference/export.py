@@ -1,0 +1,68 @@
+"""From logits to a mask on the input's grid, and to nnU-Net's .npz and .pkl, each written atomically."""
+
+import pickle
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from nnunetv2.inference.export_prediction import convert_predicted_logits_to_segmentation_with_correct_shape
+from torch import Tensor
+
+from nnunetv2_umcf.files.grid import Grid, reorient
+from nnunetv2_umcf.files.images import write_mask
+from text_priors.atomic import atomic_path
+
+
+class Segmented(NamedTuple):
+    mask: np.ndarray  # (z, y, x)
+    probabilities: np.ndarray | None  # (outputs, z, y, x)
+    properties: dict[str, Any]
+
+    def reoriented(self, wanted: str) -> "Segmented":
+        (mask,), properties = reorient_case(self.mask[None], self.properties, wanted)
+        if self.probabilities is None:
+            return Segmented(mask, None, properties)
+        return Segmented(mask, reorient_case(self.probabilities, self.properties, wanted)[0], properties)
+
+
+def grid_of(channels: np.ndarray, properties: Mapping[str, Any]) -> Grid:
+    geometry = properties["sitk_stuff"]
+    return Grid(channels.shape[:0:-1], geometry["spacing"], geometry["origin"], geometry["direction"])
+
+
+def reorient_case(channels: np.ndarray, properties: Mapping[str, Any], wanted: str) -> tuple[np.ndarray, dict]:
+    """Bring (channels, z, y, x) and their properties to another orientation. The file's own is remembered."""
+    old = grid_of(channels, properties)
+    new = old.reoriented(wanted)
+    geometry = {"original_orientation": old.orientation, **properties["sitk_stuff"]}
+    geometry.update(spacing=new.spacing, origin=new.origin, direction=new.direction)
+    moved = np.stack([reorient(channel, old.orientation, wanted) for channel in channels])
+    return moved, {**properties, "spacing": list(new.spacing[::-1]), "sitk_stuff": geometry}
+
+
+def restore(model: Any, logits: Tensor, properties: dict[str, Any], with_probabilities: bool) -> Segmented:
+    """Undo the preprocessing of `model`, a predictor or a trainer."""
+    result = convert_predicted_logits_to_segmentation_with_correct_shape(
+        logits,
+        model.plans_manager,
+        model.configuration_manager,
+        model.label_manager,
+        properties,
+        with_probabilities,
+        num_threads_torch=torch.get_num_threads(),
+    )
+    mask, probabilities = result if with_probabilities else (result, None)
+    return Segmented(mask, probabilities, properties)
+
+
+def save(result: Segmented, stem: Path, ending: str, write: Callable[..., None] = write_mask) -> None:
+    """The mask comes last, so a whole mask means a finished case."""
+    mask_file = Path(f"{stem}{ending}")
+    if result.probabilities is not None:
+        with atomic_path(Path(f"{stem}.npz")) as draft:
+            np.savez_compressed(draft, probabilities=result.probabilities)
+        with atomic_path(Path(f"{stem}.pkl")) as draft:
+            draft.write_bytes(pickle.dumps(result.properties))
+    write(result.mask, mask_file, result.properties)

@@ -1,0 +1,96 @@
+"""What a trained model says about itself, in its plans and in each of its checkpoints.
+
+All folds share one plans.json, which each overwrites. So the record also travels in the state dict's metadata, and
+whoever loads weights into one of our networks, the stock predictor too, has the two compared.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from torch import nn
+
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.settings import MODEL_KEY, PREFIX, Settings
+from text_priors import EncoderId
+
+FORMAT = 1
+RECORD_NAME = "umcf_record"
+# The keys of a stock configuration that weights depend on, or that a continued run must keep.
+STOCK_KEYS = ("patch_size", "spacing", "batch_size", "normalization_schemes", "use_mask_for_norm", "architecture")
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """What the trainer found in the dataset. `build_network_architecture` sees only the plans, so they hold it."""
+
+    orientation: str  # of the training images' x, y and z axes, such as "RAS"
+    regions: int
+    nesting: list[list[int]]  # (inner, outer) regions
+    encoder: dict[str, str] | None = None  # the fields of an EncoderId; None for a model without text
+    text_width: int = 0
+    generic_phrases: int = 0
+    format: int = FORMAT
+
+    @property
+    def encoder_id(self) -> EncoderId | None:
+        return EncoderId(**self.encoder) if self.encoder else None
+
+    @classmethod
+    def read(cls, configuration: Mapping[str, Any]) -> "ModelFacts":
+        if MODEL_KEY not in configuration:
+            raise UmcfError("These plans were not written by a training. Use the plans.json in the model's folder.")
+        stored = configuration[MODEL_KEY]
+        if stored["format"] != FORMAT:
+            raise UmcfError(
+                f"The model has format version {stored['format']}, but this release reads version {FORMAT}. "
+                "Upgrade nnunetv2-umcf."
+            )
+        return cls(**stored)
+
+
+def record_of(configuration: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in configuration.items() if key.startswith(PREFIX) or key in STOCK_KEYS}
+
+
+def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str, remedy: str) -> None:
+    """Refuse two records that differ, showing both values."""
+    before, now = _comparable(stored), _comparable(wanted)
+    if before["encoder"] and now["encoder"] and before["encoder"].same_vectors_as(now["encoder"]):
+        del now["encoder"]  # the same encoder, perhaps in another folder
+    changes = [f"  {key}: {before.get(key)!r}, not {now[key]!r}" for key in now if before.get(key) != now[key]]
+    if changes:
+        raise UmcfError("\n".join([f"{what} was trained with other settings than the plans now give:", *changes, remedy]))
+
+
+def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:
+    facts, stock = ModelFacts.read(record), {key: record.get(key) for key in STOCK_KEYS}
+    return {**asdict(facts), "encoder": facts.encoder_id, **Settings.read(record).as_keys(), **stock}
+
+
+def attach_record(network: nn.Module, configuration: Mapping[str, Any]) -> None:
+    """Mark a network as ours. Its state dict then carries the record, and it refuses weights with another."""
+    setattr(network, RECORD_NAME, record_of(configuration))
+    network.register_state_dict_post_hook(_write_record)
+    network.register_load_state_dict_pre_hook(_check_record)
+
+
+def _write_record(network: nn.Module, _weights: Any, _prefix: str, metadata: dict[str, Any]) -> None:
+    metadata[RECORD_NAME] = getattr(network, RECORD_NAME)
+
+
+def _check_record(network: nn.Module, _weights: Any, _prefix: str, metadata: dict[str, Any], *_: Any) -> None:
+    if RECORD_NAME in metadata:
+        remedy = "Restore those settings, or train again under a new configuration name (umcf configure)."
+        require_same(metadata[RECORD_NAME], getattr(network, RECORD_NAME), "This checkpoint", remedy)
+
+
+def unwrap(network: nn.Module) -> nn.Module:
+    """The network inside DistributedDataParallel and torch.compile."""
+    if isinstance(network, nn.parallel.DistributedDataParallel):
+        network = network.module
+    return getattr(network, "_orig_mod", network)
+
+
+def is_ours(network: nn.Module | None) -> bool:
+    return network is not None and hasattr(unwrap(network), RECORD_NAME)

@@ -1,0 +1,1 @@
+"""The shared trainer, its recipes, losses and augmentation."""

@@ -1,0 +1,46 @@
+"""From what the workers read to what the network and the loss take, on the device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nnunetv2_umcf.fusion import TextPrior
+from nnunetv2_umcf.training.intensity import augment_intensities
+from nnunetv2_umcf.training.patches import RawBatch
+from nnunetv2_umcf.training.spatial import OUTSIDE, sample_patch
+
+
+class Batch(NamedTuple):
+    keys: list[str]
+    image: Tensor  # (batch, channels, *patch)
+    labels: Tensor  # (batch, 1, *patch), the dataset's labels
+    frame: Tensor  # (batch, 4, 4)
+    prior: TextPrior | None
+
+
+@dataclass(frozen=True)
+class BatchFinisher:
+    patch_size: Sequence[int]
+    masked_channels: Sequence[bool]  # the plans' use_mask_for_norm: these are 0 outside the brain
+    bias_field_probability: float
+    device: torch.device
+
+    def __call__(self, raw: RawBatch) -> Batch:
+        images, label_maps = [], []
+        for place, crop in enumerate(raw.crops):
+            image, labels = sample_patch(crop, self.patch_size, self.device)
+            if raw.intensity_seeds:
+                rng = np.random.default_rng(raw.intensity_seeds[place])
+                augment_intensities(image, rng, self.bias_field_probability)
+                inside = (labels[0] != OUTSIDE).to(image.dtype)
+                for channel in np.flatnonzero(self.masked_channels):
+                    image[channel].mul_(inside)
+            images.append(image)
+            label_maps.append(labels.clamp_min(0))
+        frames = raw.frames.to(self.device, non_blocking=True)
+        prior = raw.prior.to(self.device) if raw.prior else None
+        return Batch(raw.keys, torch.stack(images), torch.stack(label_maps), frames, prior)
