@@ -61,8 +61,8 @@ def swin_unetr(in_channels: int, out_channels: int, patch_size: Sequence[int], *
     require_monai("SwinUNETR")
     from monai.networks.nets import SwinUNETR
 
-    network = SwinUNETR(in_channels, out_channels, feature_size=features)
-    network._check_input_size = accept_size
+    network: nn.Module = SwinUNETR(in_channels, out_channels, feature_size=features)
+    network._check_input_size = accept_size  # type: ignore[assignment]
     start_as_background(network.get_submodule("out.conv.conv"))
     return AnySize(network, stride=32)
 
