@@ -15,6 +15,12 @@ Result = TypeVar("Result")
 MAX_THREADS = 8
 
 
+def available_cpus() -> int:
+    """The CPUs that this job was given. Without task affinity, SLURM says so in a variable only."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cpus, int(os.environ.get("SLURM_CPUS_PER_TASK", cpus)))
+
+
 def refuse(faults: Sequence[str]) -> None:
     """Raise one error that lists all `faults`, if there are any."""
     if len(faults) == 1:
@@ -33,7 +39,6 @@ def try_cases(
     work: Callable[[str], Result], case_ids: Iterable[str], activity: str
 ) -> tuple[dict[str, Result], list[str]]:
     """Run `work` for each case, on threads, and return the results and the faults. Long runs show progress."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     results, faults = {}, []
 
     def attempt(case_id: str) -> Result | UmcfError:
@@ -44,7 +49,7 @@ def try_cases(
             return UmcfError(f"Case {case_id}: {error}")
 
     ids = list(case_ids)
-    pool = ThreadPoolExecutor(min(cpus, MAX_THREADS))
+    pool = ThreadPoolExecutor(min(available_cpus(), MAX_THREADS))
     try:
         outcomes = tqdm(pool.map(attempt, ids), activity, total=len(ids), unit="case", delay=2, leave=False)
         for case_id, outcome in zip(ids, outcomes, strict=True):

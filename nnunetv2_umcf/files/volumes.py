@@ -68,8 +68,10 @@ def read_header(path: Path, volumes: int = 1) -> Header:
             )
         if nifti is not None:
             _check_length(path, _data_offset(nifti) + math.prod(size) * nifti.get_data_dtype().itemsize)
-    direction = np.reshape(reader.GetDirection(), (dimensions, dimensions))[:3, :3]
-    grid = Grid(size[:3], reader.GetSpacing()[:3], reader.GetOrigin()[:3], tuple(direction.ravel().tolist()))
+    # As when ITK reads the whole image, a negative spacing turns its axis round.
+    spacing = reader.GetSpacing()[:3]
+    direction = np.reshape(reader.GetDirection(), (dimensions, dimensions))[:3, :3] * np.sign(spacing)
+    grid = Grid(size[:3], tuple(map(abs, spacing)), reader.GetOrigin()[:3], tuple(direction.ravel().tolist()))
     return Header(path, grid, volumes, nifti)
 
 
@@ -134,7 +136,10 @@ def _read_nifti_header(path: Path, reader: sitk.ImageFileReader) -> Nifti1Header
         copy.write_bytes(block + bytes(4))
         reader.SetImageIO("NiftiImageIO")
         reader.SetFileName(str(copy))
-        reader.ReadImageInformation()
+        try:
+            reader.ReadImageInformation()
+        except RuntimeError as error:
+            raise RuntimeError(str(error).replace(str(copy), path.name)) from None
     return Nifti1Header(block, check=False)
 
 

@@ -55,6 +55,16 @@ def test_scaled_and_byte_swapped_files_equal_nnunet(tmp_path, stored, endianness
     np.testing.assert_array_equal(read_case("a", [path])[0], SimpleITKIOWithReorient().read_images([str(path)])[0])
 
 
+def test_a_negative_spacing_equals_nnunet(tmp_path):
+    content = bytearray(save(sequence(), path := tmp_path / "a.nii").read_bytes())
+    struct.pack_into("<f", content, 84, -1)
+    path.write_bytes(content)
+    image, properties = read_case("a", [path])
+    expected, expected_properties = SimpleITKIOWithReorient().read_images([str(path)])
+    np.testing.assert_array_equal(image, expected)
+    assert properties == expected_properties
+
+
 def test_real_cases_equal_nnunet(real_data):
     paths = sorted(real_data.glob("brats2020_1mm/*007/*_[tf]*.nii.gz"))
     image, properties = read_case("a", paths)
