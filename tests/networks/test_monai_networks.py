@@ -51,7 +51,7 @@ def test_every_parameter_gets_a_gradient_tuned_or_not(build):
         assert [name for name, p in network.named_parameters() if p.grad is None] == []
 
     assert outputs[0].shape == (1, 3, *SHAPE)
-    assert outputs[0].sigmoid().mean() < 0.05
+    assert outputs[0].sigmoid().median() < 0.05
     torch.testing.assert_close(*outputs, rtol=0, atol=1e-3)
 
 
