@@ -80,6 +80,7 @@ def test_threads_share_the_boxes_and_leave_the_thread_count_alone(small_boxes):
         nn.Conv3d(16, 1, 1, bias=False),
         nn.Conv3d(16, 4, 1, padding=1),
         nn.Conv3d(16, 16, 3),
+        nn.Conv3d(16, 16, 3, padding="same"),
         nn.Conv3d(16, 16, 3, (1, 2, 2), 1),
         nn.Conv3d(16, 16, (1, 3, 3), padding=(0, 1, 1)),
         nn.Conv3d(16, 16, 3, padding=1, dilation=2),
@@ -123,9 +124,9 @@ def test_wrong_channel_count_gets_the_stock_message():
 def test_outputs_on_huge_pages_can_be_changed_in_place(monkeypatch):
     memory.empty([1], torch.float32)  # the allocator is set up with the real limit
     monkeypatch.setattr(memory, "_LARGEST_HEAP_BLOCK", 0)
-    layers = nn.Conv3d(8, 16, 3, padding=1), nn.ReLU(True), nn.InstanceNorm3d(16), nn.ReLU(True)
+    layers = nn.Conv3d(16, 16, 3, padding=1), nn.ReLU(True), nn.InstanceNorm3d(16), nn.ReLU(True)
     assert_like_stock(
-        nn.Sequential(*layers, nn.ConvTranspose3d(16, 2, 2, 2), nn.ReLU(True)), torch.randn(1, 8, 16, 12, 12)
+        nn.Sequential(*layers, nn.ConvTranspose3d(16, 2, 2, 2), nn.ReLU(True)), torch.randn(1, 16, 8, 12, 12)
     )
 
 
@@ -135,3 +136,7 @@ def test_instance_norm_keeps_layout_and_type(batch, dtype):
     x = torch.randn(batch, 3, 4, 5, 6).to(dtype, memory_format=torch.channels_last_3d)
     out = tune(nn.InstanceNorm3d(3, affine=True))(x)
     assert (out.dtype, out.stride()) == (dtype, x.stride())
+
+
+def test_direct_convolution_of_one_small_sample_in_float32():
+    assert_like_stock(nn.Conv3d(4, 8, (1, 3, 3), (1, 2, 2), (0, 1, 1)), torch.randn(1, 4, 5, 6, 7), torch.float32, 1e-6)

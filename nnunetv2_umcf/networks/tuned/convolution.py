@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from nnunetv2_umcf.networks.tuned import winograd
+from nnunetv2_umcf.networks.tuned import direct, winograd
 from nnunetv2_umcf.networks.tuned.layout import runs_on_cpu_kernels
 from nnunetv2_umcf.networks.tuned.pointwise import BlockConvolution
 
@@ -29,14 +29,16 @@ class Conv3d(nn.Conv3d):
 
     def convolve(self, parts: Sequence[Tensor], bias: Tensor | None) -> Tensor:
         """The convolution of the parts, joined along their channels, with this bias."""
-        fits = _fits_cpu_kernels(self, parts) and self.stride == (1, 1, 1)
-        geometry = (self.kernel_size, self.padding)
-        if fits and geometry == ((3, 3, 3), (1, 1, 1)) and winograd.pays(self.weight, parts[0]):
+        fits = _fits_cpu_kernels(self, parts)
+        geometry = (self.kernel_size, self.stride, self.padding)
+        if fits and geometry == ((3, 3, 3), (1, 1, 1), (1, 1, 1)) and winograd.pays(self.weight, parts[0]):
             return winograd.Convolution.apply(self.weight, bias, *parts)
         x = parts[0] if len(parts) == 1 else torch.cat(tuple(parts), 1)
-        if fits and geometry == ((1, 1, 1), (0, 0, 0)):
+        if not fits or isinstance(self.padding, str):
+            return self._conv_forward(x, self.weight, bias)
+        if geometry == ((1, 1, 1), (1, 1, 1), (0, 0, 0)):
             return BlockConvolution.apply(x, self.weight.transpose(0, 1), bias)
-        return self._conv_forward(x, self.weight, bias)
+        return direct.convolve(x, self.weight, bias, self.stride, self.padding)
 
 
 class ConvTranspose3d(nn.ConvTranspose3d):

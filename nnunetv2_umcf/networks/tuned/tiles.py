@@ -15,7 +15,7 @@ from torch import Tensor
 TILE = 4
 POINTS = 6
 _NODES = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # and infinity; these round less than the usual 0, 1, -1, 2, -2
-_BOX_VALUES = 2**20  # of a transformed box: a few of these stay in the last-level cache
+_BOX_VALUES = 2**19  # of a transformed box: a few of these stay in the last-level cache
 _FEWEST_TILES = 64  # of a box: shorter matrix products wait for their weights
 
 
@@ -97,7 +97,7 @@ class Box:
 
     def expand(self, voxels: Tensor) -> Tensor:
         """The box's (samples, d, h, w, channels) voxels as (POINTS ** 3, tiles, channels)."""
-        values = voxels.contiguous()
+        values = voxels.detach().contiguous()
         for axis in self._axes:
             values = _axis_transform(*axis, values.dtype, False) @ values
         return values.view(POINTS**3, -1, voxels.shape[-1])

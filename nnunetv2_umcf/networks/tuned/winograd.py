@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from nnunetv2_umcf.networks.tuned import memory
+from nnunetv2_umcf.networks.tuned import direct, memory
 from nnunetv2_umcf.networks.tuned.layout import empty_volumes, sum_over_voxels, to_voxels
 from nnunetv2_umcf.networks.tuned.tiles import TILE, Box, boxes, evaluation_matrix
 from nnunetv2_umcf.networks.tuned.workers import share
@@ -20,7 +20,7 @@ def pays(weight: Tensor, x: Tensor) -> bool:
     outputs, inputs = weight.shape[:2]
     voxels = x.shape[2:].numel()
     tiled_voxels = math.prod(math.ceil(length / TILE) * TILE for length in x.shape[2:])
-    return inputs * outputs >= 128 and len(x) * voxels >= 2048 and tiled_voxels < 2 * voxels
+    return inputs >= 16 and outputs >= 8 and len(x) * voxels >= 1000 and tiled_voxels < 2 * voxels
 
 
 @functools.cache
@@ -54,7 +54,7 @@ class Convolution(torch.autograd.Function):
         batch, _, *size = parts[0].shape
         ctx.boxes = boxes(batch, tuple(size), max(weight.shape[:2]))
         if len(weight) < 16:  # so few outputs are quicker done directly; their gradients are not
-            return torch.conv3d(torch.cat(voxels, -1).movedim(-1, 1), weight, bias, padding=1)
+            return direct.convolve(torch.cat(voxels, -1).movedim(-1, 1), weight, bias, (1, 1, 1), (1, 1, 1))
         out = empty_volumes((batch, len(weight), *size), weight.dtype)
         lines = to_voxels(out).flatten(3)
         line_bias = weight.new_zeros(lines.shape[-1]) if bias is None else bias.repeat(size[-1])
