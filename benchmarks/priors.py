@@ -6,6 +6,7 @@ python benchmarks/priors.py textbrats_reports.csv [--encoder google-bert/bert-ba
 import argparse
 import json
 import multiprocessing
+import os
 import random
 import resource
 import subprocess
@@ -95,13 +96,14 @@ def _build(folder: Path, encoder: str) -> tuple[float, float, int]:
 
 
 def _second_run(folder: Path, encoder: str) -> float:
-    """Wall time of the whole command, which must not import torch."""
+    """The whole command, Python's start included. It must not import torch."""
     script = "import sys; from nnunetv2_umcf.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
-    start = time.perf_counter()
+    start = os.times()
     subprocess.run(
         [sys.executable, "-c", script, "priors", folder, "--encoder", encoder], check=True, capture_output=True
     )
-    return time.perf_counter() - start
+    end = os.times()
+    return end.children_user + end.children_system - start.children_user - start.children_system
 
 
 if __name__ == "__main__":

@@ -87,10 +87,9 @@ def _without_heading(sentence: str) -> str:
     """In "mass effect: the cisterns are normal" the label is a heading; in "edema: marked" it is the finding."""
     label, _, rest = sentence.partition(" : ")
     speaks_for_itself = lexicon.VERB.search(rest) and lexicon.FINDING.search(rest) or lexicon.NORMAL.search(rest)
-    if len(label.split()) <= 5 and not side_of(label) and not lexicon.CUE.search(label):
-        if speaks_for_itself and re.match(rf"(?:there|the|no|an?|{lexicon.PREPOSITION})\b", rest):
-            return rest
-    return sentence
+    opens_a_sentence = re.match(rf"(?:there|the|no|an?|{lexicon.PREPOSITION})\b", rest)
+    is_heading = opens_a_sentence and speaks_for_itself and len(label.split()) <= 5
+    return rest if is_heading and not side_of(label) and not lexicon.CUE.search(label) else sentence
 
 
 def _pieces(clause: str) -> list[Span]:
@@ -123,8 +122,8 @@ def _group(pieces: list[Span]) -> list[Span]:
     for index, piece in enumerate(pieces):
         is_head = lexicon.FINDING.search(piece.words) or lexicon.NORMAL.search(piece.text) or piece.cue_before
         denied = head is not None and any(earlier.cue_after for earlier in pieces[head:index][-5:])
-        # An unknown word with a cue of its own, or a new predicate: "is not seen on the left and is marked on the right".
-        is_head = is_head or (piece.cue_after and (verb or piece.link == "with") and _plain(piece.words))
+        # An unlisted word with a cue of its own, or a new predicate: "is not seen on the left and is marked here".
+        is_head = is_head or (piece.cue_after and (verb or piece.link == "with") and bool(_plain(piece.words)))
         is_head = is_head or (denied and piece.link == "and" and piece.text.startswith((" is ", " are ")))
         if is_head or _is_unlisted_finding(pieces, index, head):
             if head is not None and not _continues(pieces[head], pieces[index - 1], piece):

@@ -125,9 +125,10 @@ def _snapshot(name: str, revision: str | None) -> Path:
                 break
             if _weight_files(folder):
                 return folder
+    command = f"hf download {name}" + (f" --revision {revision}" if revision else "")
     raise TextPriorError(
         f"Cannot get the encoder {name}: {problem}\n"
-        f"On a machine that reaches huggingface.co, run `hf download {name}{f' --revision {revision}' if revision else ''}`"
+        f"On a machine that reaches huggingface.co, run `{command}`"
         f" and copy models--{name.replace('/', '--')} from its ~/.cache/huggingface/hub to the same place here. "
         "Or run `umcf priors` there and copy the cache that it writes."
     )

@@ -1,5 +1,6 @@
 """Text as people save it, in one form, so that the same report always has the same hash."""
 
+import re
 from pathlib import Path
 
 import ftfy
@@ -7,6 +8,9 @@ import ftfy
 from text_priors.errors import TextPriorError
 
 MAX_FILE_BYTES = 100_000_000
+# Reporting systems export rich text as HTML. Only known tags go: "<5 mm" and "<left>" are text.
+_BLOCK_TAG = re.compile(r"(?:</?(?:p|br|div|li|ul|ol|h[1-6])(?: [^<>]{0,200})?/?>)+", re.I)
+_INLINE_TAG = re.compile(r"</?(?:b|i|u|em|strong|span|font|sub|sup|html|body)(?: \w+=[^<>]{0,200})?>", re.I)
 
 
 def check_size(path: Path, size: int) -> None:
@@ -28,7 +32,8 @@ def read_text(path: Path) -> str:
 
 
 def tidy(text: str) -> str:
-    """Plain quotes, line ends and spaces; no invisible characters and no blanks around lines."""
+    """Plain quotes, line ends and spaces; no HTML, no invisible characters and no blanks around lines."""
+    text = _INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", text))
     if not (text.isascii() and text.isprintable()) or "&" in text:
         text = ftfy.fix_text(text).translate(dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060")))
     return "\n".join(" ".join(line.split()) for line in text.splitlines()).strip()

@@ -13,25 +13,26 @@ def _word(pattern: str) -> re.Pattern[str]:
 
 
 ANATOMY = _any(r"""
-    front\w+ pariet\w+ tempor[ao]l?\w* occipit\w+ insula\w* (?:hypo)?thalam\w+ cerebr\w+ cerebell\w+ hemispher\w+ lob[ea]\w*
-    ventric\w+ basal gangli\w+ caudate putam\w+ lentiform hippocamp\w+ amygdala cingul\w+ corona centrum corpus callos\w+
-    splenium genu capsul\w+ pons pontine midbrain brainstem brain medulla peduncle\w* (?:sub)?cort\w+ gyr\w+ sulc\w+ horns?
-    atrium trigone operc\w+ (?:pre|post|para)central peri(?:ventric|sylv|roland)\w+ para(?:sag|falc|hippo)\w+ convexit\w+
-    fossa sylvian uncal uncus orbit\w* optic sphenoid\w* cavernous lateral medial mesial anterior posterior superior
-    inferior middle deep white third fourth [map]ca cpa subdural sides? sided regions? midline
+    front\w+ pariet\w+ tempor[ao]l?\w* occipit\w+ insula\w* (?:hypo)?thalam\w+ cerebr\w+ cerebell\w+ hemispher\w+
+    lob[ea]\w* ventric\w+ basal gangli\w+ caudate putam\w+ lentiform hippocamp\w+ amygdala cingul\w+ corona centrum
+    corpus callos\w+ splenium genu capsul\w+ pons pontine midbrain brainstem brain medulla peduncle\w* (?:sub)?cort\w+
+    gyr\w+ sulc\w+ horns? atrium trigone operc\w+ (?:pre|post|para)central peri(?:ventric|sylv|roland)\w+
+    para(?:sag|falc|hippo)\w+ convexit\w+ fossa sylvian uncal uncus orbit\w* optic sphenoid\w* cavernous lateral medial
+    mesial anterior posterior superior inferior middle deep white third fourth [map]ca cpa subdural sides? sided
+    regions? midline
 """)
-# Only decides where a sentence is cut. Words that are not listed stay in their phrase, and a cue makes any word a finding.
+# Only decides where a sentence is cut. Unlisted words stay in their phrase, and a cue makes any word a finding.
 FINDING = _word(
     _any(r"""
     (?<!of_the_)(?<!in_the_)(?<!to_the_)(?<!by_the_)(?<!around_the_)(?<!surrounding_the_)(?:lesions?|mass(?:es)?|tumors?)
-    neoplas\w+ \w{2,}(?<!c)omas? \w+omatosis gbm metasta\w+ mets nodul\w+ foc(?:us|i) cyst\w*
-    cavit\w+ \w*edema\w* swelling swollen necro\w+ (?:non)?enhanc\w+ uptake signals? \w*intens(?:e|ity|ities)
-    \w+dens(?:e|ity|ities) \w*hemorrhag\w+ \w*bleed\w* blood hemosiderin calcifi\w+ susceptibility blooming compress\w+
-    effac\w+ deform\w+ distort\w+ displac\w+ shift\w* deviat\w+ herniat\w+ hydrocephalus ventriculomegaly dilat\w+
-    enlarge\w+ narrow(?:ed|ing) obstruct\w+ \w*trap(?:ped|ment) infarct\w* ischemi\w+ stroke diffusion restrict\w+
-    \w*perfusion r?cbv infiltrat\w+ invasion invad\w+ involvement extension dissemination seeding collections? fluid
-    abscess\w* atrophy \w+malacia \w{3,}(?<!diagn)osis \w{3,}itis \w+pathy abnormalit\w+ recurren\w+ residu\w+
-    \w*progression disease crani\w+tomy resection thickening aneurysms? artifacts? components?
+    neoplas\w+ \w{2,}(?<!c)omas? \w+omatosis gbm metasta\w+ mets nodul\w+ foc(?:us|i) cyst\w* cavit\w+ \w*edema\w*
+    swelling swollen necro\w+ (?:non)?enhanc\w+ uptake signals? \w*intens(?:e|ity|ities) \w+dens(?:e|ity|ities)
+    \w*hemorrhag\w+ \w*bleed\w* blood hemosiderin calcifi\w+ susceptibility blooming compress\w+ effac\w+ deform\w+
+    distort\w+ displac\w+ shift\w* deviat\w+ herniat\w+ hydrocephalus ventriculomegaly dilat\w+ enlarge\w+
+    narrow(?:ed|ing) obstruct\w+ \w*trap(?:ped|ment) infarct\w* ischemi\w+ stroke diffusion restrict\w+ \w*perfusion
+    r?cbv infiltrat\w+ invasion invad\w+ involvement extension dissemination seeding collections? fluid abscess\w*
+    atrophy \w+malacia \w{3,}(?<!diagn)osis \w{3,}itis \w+pathy abnormalit\w+ recurren\w+ residu\w+ \w*progression
+    disease crani\w+tomy resection thickening aneurysms? artifacts? components?
 """)
 )
 LESION = _word(r"lesions?|mass(?! effect)|tumors?")
@@ -49,29 +50,32 @@ VERB = _word(
     + "|:"
 )
 NORMAL = _word(
-    r"(?:is|are|appears?|remains?|maintains?|:)(?: \w+ly| a)? (?:normal|unremarkable|preserved|intact|spared|patent|clear$)|spar(?:ing|es)"
+    r"(?:is|are|appears?|remains?|maintains?|:)(?: \w+ly| a)? "
+    r"(?:normal|unremarkable|preserved|intact|spared|patent|clear$)|spar(?:ing|es)"
 )
 _GRADE = _any("mild moderate marked severe extensive minimal slight")
 GRADED = re.compile(_GRADE + r" \w")
 # A list item that opens with one of these is stated in its own right: "no midline shift, marked edema".
 AFFIRMING = re.compile(
     _any(rf"""
-    {_GRADE}(?:ly)? an? the some only just small large prominent diffuse
-    persistent stable unchanged increas\w+ decreas\w+ multiple several avid intense patchy heterogeneous\w* surrounding
-    massive considerable pronounced subtle trace left right bilateral \d\S*
+    {_GRADE}(?:ly)? an? the some only just small large prominent diffuse persistent stable unchanged increas\w+
+    decreas\w+ multiple several avid intense patchy heterogeneous\w* surrounding massive considerable pronounced subtle
+    trace left right bilateral \d\S*
 """)
     + r"\b"
 )
 
 # Where a sentence may be cut. No cue reaches past the end of a clause.
 CLAUSE_END = re.compile(
-    r";| [-–—]+ |—|\b(?:but(?! not (?:limited|confined))|however|although|though|whereas|while|whilst|(?<!not )(?<!as )yet(?= \w)"
+    r";| [-–—]+ |—|\b(?:but(?! not (?:limited|confined))|however|although|though|whereas|while|whilst"
+    r"|(?<!not )(?<!as )yet(?= \w)"
     r"|nevertheless|except(?: for)?|(?:apart|aside) from|other than|besides|despite|otherwise|instead)\b"
 )
 ELABORATION = _any(r"""
     (?<!consistent_)(?<!compatible_)(?<!keeping_)(?<!mixed_)(?<!interspersed_)(?<!compared_)(?<!comparison_)with
-    (?:consistent|compatible|in_keeping|associated|along|together)_with (?:accompanied|surrounded|characterized)_by which where
-    indicating indicative_of representing reflecting causing producing resulting_in leading_to due_to because_of secondary_to
+    (?:consistent|compatible|in_keeping|associated|along|together)_with (?:accompanied|surrounded|characterized)_by
+    which where indicating indicative_of representing reflecting causing producing resulting_in leading_to due_to
+    because_of secondary_to
     (?<=,_)(?:showing|displaying|exhibiting|demonstrating|featuring|(?:appearing|presenting|manifest\w+)_as|as(?!_well))
 """)
 _THERE = r"(?<!whether)(?<!if)(?<!that)(?<!:) (?=there (?:is|are|was|were)\b)"
@@ -79,8 +83,9 @@ JOINER = re.compile(rf"((?:,? ?\b(?:and/or|and|or|as well as|plus|versus|{ELABOR
 
 _ADVERBS = r"(?:(?:\w+ly|yet|be|been|well|again|now|also|still) ){0,3}"
 _SEEN = _any(r"""
-    seen observed identified present evident demonstrated noted detect(?:ed|able) visible visuali[sz]ed appreci(?:ated|able)
-    found shown apparent discerni\w+ depicted confirmed indicated suggested suspected a_feature occurred developed exists?
+    seen observed identified present evident demonstrated noted detect(?:ed|able) visible visuali[sz]ed
+    appreci(?:ated|able) found shown apparent discerni\w+ depicted confirmed indicated suggested suspected a_feature
+    occurred developed exists?
 """)
 _ENDS = rf"(?= ?$| ?[,()]| (?:{PREPOSITION}|and|or|with|as|after|since|today|now|here|given|either|\w+ly)\b)"
 _EXCLUDED = "(?:excluded|ruled out)"
@@ -96,41 +101,52 @@ _CUES = {
     # Looks like a cue, but the finding is there.
     "false": rf"""
         (?:no|not|without) {_DEGREE}{_CHANGE}(?: or {_CHANGE})?(?: (?:is |was )?{_SEEN})?(?: (?:in|of)\b|{_ENDS})
-        |no {_DEGREE}progression of|no (?:doubt|question|larger|smaller|bigger|more than|longer (?:as|than))|without doubt
+        |no {_DEGREE}progression of|no (?:doubt|question|larger|smaller|bigger|more than|longer (?:as|than))
+        |without doubt
         |not {_ADVERBS}(?:only|just|limited|confined|restricted to|resolved|grown|severe|concentrated|least)
-        |(?:partial\w*|partly|nearly|almost|largely|mostly|incompletely)(?: \w+ly)? resolved|(?:partial|incomplete) resolution
+        |(?:partial\w*|partly|nearly|almost|largely|mostly|incompletely)(?: \w+ly)? resolved
+        |(?:partial|incomplete) resolution
         |not (?:previously {_SEEN}|{_SEEN} (?:previously|before|(?:on|in) (?:the )?(?:prior|previous)))
         |with (?:and|or) without|without and with|without (?:iv |intravenous )?(?:contrast|gadolinium)(?! (?:enh|upt))
         |(?:unclear|uncertain|indeterminate) (?:boundar|margin|border|edge)\w+|or absent|may \d+
     """,
     "uncertain_after": rf"""
-        (?:cannot|(?:can|could) not|not|(?:difficult|impossible|hard) to) {_ADVERBS}(?:{_EXCLUDED}|assessed|evaluated|determined)
+        (?:cannot|(?:can|could) not|not|(?:difficult|impossible|hard) to) {_ADVERBS}(?:{_EXCLUDED}|assessed|evaluated
+         |determined)
         |(?:difficult|impossible|not possible|hard) to (?:exclude|rule out|assess){_ENDS}
         |(?:{_HEDGE}|{_MODAL}|thought to) {_ADVERBS}(?:{_SEEN}|absent|located)
         |(?:(?<=is )|(?<=are )|(?<=: )|(?<=\()|(?<=remains )|(?<=appears )|(?<=seems ))(?:\w+ly |also |an? )?
          (?:{_HEDGE}|possibility|consideration|concern(?! for)|suggested|favored|considered|queried|questioned){_ENDS}
-        |(?:{_HEDGE}|suspected|suspicious|equivocal|indeterminate|uncertain|unclear|doubtful|not (?:certain|clear))(?= ?$|[,)])
+        |(?:{_HEDGE}|suspected|suspicious|equivocal|indeterminate|uncertain|unclear|doubtful
+         |not (?:certain|clear))(?= ?$|[,)])
         |(?:(?<=is )|(?<=are ))(?:\w+ly )?(?:suspected|equivocal|indeterminate|uncertain|doubtful){_ENDS}
-        |suspected(?= {PREPOSITION}\b)|(?:should|must|to|needs to) {_ADVERBS}(?:considered|{_EXCLUDED})|in the differential
+        |suspected(?= {PREPOSITION}\b)|(?:should|must|to|needs to) {_ADVERBS}(?:considered|{_EXCLUDED})
+        |in the differential
     """,
     "absent_after": rf"""
-        (?:not|no longer|never|cannot) {_ADVERBS}{_SEEN}(?! to \w+ )|not {_ADVERBS}(?:significant|obvious|prominent){_ENDS}
-        |(?:absent|negative|lacking|resolved|disappeared|{_EXCLUDED}){_ENDS}|(?:none|nil)(?: {_SEEN})?{_ENDS}|no(?= ?$| ?[,()])
+        (?:not|no longer|never|cannot) {_ADVERBS}{_SEEN}(?! to \w+ )
+        |not {_ADVERBS}(?:significant|obvious|prominent){_ENDS}
+        |(?:absent|negative|lacking|resolved|disappeared|{_EXCLUDED}){_ENDS}|(?:none|nil)(?: {_SEEN})?{_ENDS}
+        |no(?= ?$| ?[,()])
         |(?:(?<=effect : )|(?<=hemorrhage : )|(?<=edema : )|(?<=enhancement : ))(?:normal|unremarkable)$
     """,
     "uncertain": rf"""
-        (?:cannot|(?:can|could|do|does) not|(?:unable|difficult|impossible|not possible) to|to) {_ADVERBS}(?:exclude|rule out)|rule out
+        (?:cannot|(?:can|could|do|does) not|(?:unable|difficult|impossible|not possible) to|to) {_ADVERBS}(?:exclude
+         |rule out)|rule out
         |(?:{_HEDGE}|{_MODAL})(?: {_ADVERBS}(?:represent|reflect|indicat|suggest)\w*| be)?
         |(?:suspicious|suspicion|concern\w*|worrisome|worrying|equivocal|indeterminate) (?:for|of)
-        |(?:rais\w+ (?:the )?)?(?:possibility|question|suggestion) of|suggestive of|(?:to )?suggest(?:s|ing)?|suspect(?:ed)?
+        |(?:rais\w+ (?:the )?)?(?:possibility|question|suggestion) of|suggestive of|(?:to )?suggest(?:s|ing)?
+        |suspect(?:ed)?
         |equivocal|doubtful|query|favor\w*(?: to (?:be|represent))?|(?:thought|felt|believed) to|consider
-        |differential(?: diagnos[ei]s| considerations?)?(?: includes?| is|:)?|(?:(?:unclear|uncertain|not clear) )?whether
+        |differential(?: diagnos[ei]s| considerations?)?(?: includes?| is|:)?
+        |(?:(?:unclear|uncertain|not clear) )?whether
         |(?:unclear|uncertain) if|(?:evaluate|assess) for
     """,
     "absent": r"""
         (?:no|without)(?: (?!or|and)\w+){0,2} (?:evidence|signs?|indications?|suspicion|features) (?:of|for)
         |(?:little|minimal) (?:to|or) no|no longer|no|not|without|neither|nor|never|nil|nothing
-        |(?:free|clear|devoid|(?:in the )?absence|lack|(?:interval )?resolution) of|free from|negative for|lack(?:s|ing)|absent|resolved
+        |(?:free|clear|devoid|(?:in the )?absence|lack|(?:interval )?resolution) of|free from|negative for
+        |lack(?:s|ing)|absent|resolved
         |(?:fails?|failed) to|rather than|rules out|excludes
     """,
 }
@@ -149,12 +165,13 @@ NEGATING_PREFIX = {
 FILLER = re.compile(
     rf"\b(?:(?:there|it|this) (?:is|are|was|were|has been)|(?:(?:is|are|was|were) )?{_ADVERBS}"
     r"(?:seen|observed|noted|identified|demonstrated|visualized|detected)|(?:(?:is|are) |(?<=\w ))(?:present|evident)"
-    r"|^(?:the |these )?(?:findings|appearances|features)(?: (?:is|are))?(?: (?:very|highly|most))?|(?:the )?presence of|evidence of|(?:i|we) do$)\b"
+    r"|^(?:the |these )?(?:findings|appearances|features)(?: (?:is|are))?(?: (?:very|highly|most))?"
+    r"|(?:the )?presence of|evidence of|(?:i|we) do$)\b"
 )
 LOOSE_START = re.compile(
     r"(?:(?:the|an?|any|and|or|of|as|is|are|was|be|it|that|also|shows?|see|demonstrates?)\b|[\W_](?<![<>~]))*"
 )
 LOOSE_END = re.compile(
-    r"(?:\b(?:the|an?|and|or|is|are|was|were|has|have|had|been|do|does|did|can|that|there|shows?|showing|demonstrates?|appears?"
-    r"|remains?|completely|now|most|more)|[^\w%])$"
+    r"(?:\b(?:the|an?|and|or|is|are|was|were|has|have|had|been|do|does|did|can|that|there|shows?|showing"
+    r"|demonstrates?|appears?|remains?|completely|now|most|more)|[^\w%])$"
 )

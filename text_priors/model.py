@@ -75,7 +75,7 @@ class TextEncoder:
         limit = min(MAX_TOKENS, getattr(self.model.config, "max_position_embeddings", MAX_TOKENS))
         if len(ids) > limit or not any(is_word):
             raise TextPriorError(
-                f"The phrase {text[:80]!r} has {len(ids)} tokens; {self.id.name} takes 3 to {limit}. Reword or split it."
+                f"The phrase {text[:80]!r} has {len(ids)} tokens; {self.id.name} takes 3 to {limit}. Reword it."
             )
         if ids.count(self.tokenizer.unk_token_id) == sum(is_word):
             logger.warning("%s knows no word of the phrase %r.", self.id.name, text)

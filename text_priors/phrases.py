@@ -38,7 +38,8 @@ def extract_phrases(report: str) -> list[Phrase]:
     """
     if len(report) > MAX_REPORT_CHARACTERS:
         raise TextPriorError(
-            f"The report has {len(report):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}. Keep only the findings."
+            f"The report has {len(report):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}. "
+            "Keep only the findings."
         )
     report = tidy(report)
     found: list[tuple[str, str, str | None]] = []

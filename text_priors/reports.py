@@ -65,7 +65,7 @@ def read_reports(path: Path, case_ids: Sequence[str] | None = None) -> Reports:
 def require_a_match(path: Path, reports: Reports) -> None:
     if reports.unmatched and not reports.texts and not reports.empty:
         raise TextPriorError(
-            f"No report in {path} matches a case. Name each as its case is named.\n{reports.summary()}"
+            f"No report in {path} matches a case. Name each after its case, or move it away.\n{reports.summary()}"
         )
 
 
@@ -146,5 +146,6 @@ def _near_misses(names: Sequence[str], cases: Sequence[str]) -> dict[str, str]:
     for name in names:
         last = re.findall(r"\d+", name)[-1:]
         alike = by_number.get(number(name)) or by_number.get("".join(last).lstrip("0"), [])
-        found |= {name: case for case in difflib.get_close_matches(name, alike[:200], 1, 0 if last else 0.8)}
+        if close := difflib.get_close_matches(name, alike[:200], 1, 0 if last else 0.8):
+            found[name] = close[0]
     return found

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 from text_priors.sides import spell_out_sides
 
-_FINDINGS = r"(?:(?:mri?|imaging|key|other|additional) )?(?:findings?|impressions?|conclusions?|opinion|summary|report|comments?|results?|description)"
-# These sections describe the patient or the scan, not the image: "left-sided weakness" comes from a lesion on the right.
+_FINDINGS = (
+    r"(?:(?:mri?|imaging|key|other|additional) )?"
+    r"(?:findings?|impressions?|conclusions?|opinion|summary|report|comments?|results?|description)"
+)
+# These describe the patient or the scan, not the image: "left-sided weakness" comes from a lesion on the right.
 _BACKGROUND = (
     r"(?:clinical )?(?:history|indications?)|clinical(?: \w+)?|reason for \w+|technique|protocol|sequences|comparisons?"
     r"|exam(?:ination)?|(?:electronically )?(?:signed|reported|dictated) by|patient(?: name| id)?|mrn|dob|date"

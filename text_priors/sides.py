@@ -16,17 +16,19 @@ _WORD = (
 _PLACE = rf"\.?[ -](?:{ANATOMY}|lesion|mass|tumou?r)\b|\.? ?(?:[<>&/]|and|-?to-?) ?[lr]t?\b"
 _SHORT = (
     rf"(?<!post[ -])(?<!s/p )(?<!after )(?<!prior )(?<![\w/.])[lr]t?(?={_PLACE})|(?-i:[Ll]t|LT|[Rr]t)"
-    r"|(?:(?<=\bthe )|(?<=\b[lr][<>/])|(?<=\b[lr] [<>] )|(?<=\b[lr]-to-)|(?<=\b[lr] to )|(?<=side: ))[lr](?![/-])|(?<=\()[lr](?=\))"
+    r"|(?:(?<=\bthe )|(?<=\b[lr][<>/])|(?<=\b[lr] [<>] )|(?<=\b[lr]-to-)|(?<=\b[lr] to )|(?<=side: ))[lr](?![/-])"
+    r"|(?<=\()[lr](?=\))"
 )
 _SIDE = re.compile(rf"\b(?:(?:{_WORD})(?=(?:wards?)?\b)|(?P<short>{_SHORT})\b)", re.I)
 _BOTH = re.compile(
-    rf"\b(?:bilateral\w*|bi-?(?:frontal|temporal|parietal|occipital|thalamic|hemispheric)|(?:either|each) (?:side|hemisphere)"
-    rf"|both (?:the |of the )?(?:\w+ ){{0,3}}(?:sides|hemispheres|lobes|ventricles|thalami|horns|ganglia|insulae)"
+    r"\b(?:bilateral\w*|bi-?(?:frontal|temporal|parietal|occipital|thalamic|hemispheric)"
+    r"|(?:either|each) (?:side|hemisphere)"
+    r"|both (?:the |of the )?(?:\w+ ){0,3}(?:sides|hemispheres|lobes|ventricles|thalami|horns|ganglia|insulae)"
     r")\b"
 )
 _NOT_THE_FINDING = re.compile(
-    r"\b(?:(?:compared|relative) (?:to|with)|in comparison (?:to|with)|unlike|than (?:(?:in|on|that of) )?the) ?(?:the )?(?:left|right)\b"
-    r"|\b(?:left|right)[ -]handed\b"
+    r"\b(?:(?:compared|relative) (?:to|with)|in comparison (?:to|with)|unlike|than (?:(?:in|on|that of) )?the) ?"
+    r"(?:the )?(?:left|right)\b|\b(?:left|right)[ -]handed\b"
 )
 _DIRECTION = re.compile(r"\b(?:left|right)[ -]to[ -](?:the )?(?=left|right)")
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l", "lt": "rt", "rt": "lt"}

@@ -1,5 +1,6 @@
 """Where a cache's reports come from, and what that place holds now."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +38,11 @@ def current_reports(source: Path | None, case_ids: Sequence[str], cached: Collec
     # When only some cases are asked for, the reports of the others are not strays.
     images = _image_names(home) + _image_names(source) if reports.unmatched else []
     others = {name[:end] for name in images for end, mark in enumerate(name) if mark in "_-."}
-    if others.isdisjoint(reports.unmatched):
+    # Nor is a text file beside the images, such as "todo.txt", whose name is nothing like a case's.
+    unrelated = (
+        is_image_folder(source, home) and not reports.near_misses and not re.search(r"\d", "".join(reports.unmatched))
+    )
+    if others.isdisjoint(reports.unmatched) and not unrelated:
         require_a_match(source, reports)
     return replace(reports, unmatched=tuple(name for name in reports.unmatched if name not in others))
 

@@ -195,6 +195,6 @@ def _header_index(rows: Sequence[Row]) -> int | None:
 
 def _no_header(path: Path) -> TextPriorError:
     return TextPriorError(
-        f"{path} has no column for the case (such as case_id, subject or id) beside one for the report (such as report, "
-        "text or findings). Add a header with the names case_id and report."
+        f"{path} has no column for the case (such as case_id, subject or id) beside one for the report (such as "
+        "report, text or findings). Add a header that names case_id and report."
     )
