@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 import text_priors
 from nnunetv2_umcf.brats.editions import Edition, find_edition, patient_of
-from nnunetv2_umcf.brats.labels import RECORD_FORMAT, RECORD_KEY, translate
+from nnunetv2_umcf.brats.labels import RECORD_FORMAT, RECORD_KEY, relabel
 from nnunetv2_umcf.brats.sources import SourceCase, find_sources
 from nnunetv2_umcf.brats.splits import split_by_patient
 from nnunetv2_umcf.errors import UmcfError
@@ -152,8 +152,7 @@ def _write_cases(
         if case.mask is None:
             return set()
         mask, _ = read_mask(case.mask, header)
-        remedy = "Check --edition, or correct the mask."
-        mask = translate(mask, edition.labels, edition.dataset_labels, case.mask, remedy)
+        relabel(mask, edition.labels, edition.dataset_labels, case.mask, "Check --edition, or correct the mask.")
         write_volume(mask, header.grid, targets[-1])
         return set(np.unique(mask[mask != 0]).tolist())
 

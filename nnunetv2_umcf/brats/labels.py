@@ -9,7 +9,9 @@ import numpy as np
 
 from nnunetv2_umcf.brats.editions import CAVITY, CYST, ENHANCING, NECROSIS, OEDEMA, Edition, Scheme, find_edition
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.batch import name_some
 from nnunetv2_umcf.files.datasets import label_regions
+from nnunetv2_umcf.files.grid import bounding_box
 
 RECORD_KEY = "umcf"  # our entry in dataset.json
 RECORD_FORMAT = 1
@@ -59,21 +61,18 @@ def scheme_of(dataset_json: Mapping[str, Any]) -> Scheme | None:
     return scheme if scheme and len(set(scheme.values())) == len(every_value) else None
 
 
-def translate(mask: np.ndarray, source: Scheme, target: Scheme, path: Path, remedy: str) -> np.ndarray:
-    """Rewrite `mask`, read from `path`, from one scheme into another. A value without a meaning is refused."""
-    foreground = mask != 0
-    values = mask[foreground]
+def relabel(mask: np.ndarray, source: Scheme, target: Scheme, path: Path, remedy: str = "") -> None:
+    """Rewrite `mask`, read from `path`, in place from one scheme into another. A value without a meaning is refused."""
+    tumour = mask[bounding_box(mask)]
+    foreground = tumour != 0
+    values = tumour[foreground]
     present = np.flatnonzero(np.bincount(values)).tolist()
     if unknown := [value for value in present if value not in source]:
-        raise UmcfError(
-            f"{path} holds label {', '.join(map(str, unknown[:10]))}, but should hold {describe(source)}. {remedy}"
-        )
+        raise UmcfError(f"{path} holds label {name_some(unknown)}, but should hold {describe(source)}. {remedy}")
     value_of = {tissue: value for value, tissue in target.items()}
     table = np.zeros(max(source) + 1, np.uint8)
     for value in present:
         if source[value] not in value_of:
             raise UmcfError(f"{path} holds {source[value]}, for which this edition has no label. Check --edition.")
         table[value] = value_of[source[value]]
-    translated = np.zeros_like(mask, np.uint8)
-    translated[foreground] = table[values]
-    return translated
+    tumour[foreground] = table[values]

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunetv2_umcf.brats.editions import NECROSIS, OEDEMA, Edition, Scheme, check_case_ids
-from nnunetv2_umcf.brats.labels import NNUNET_SCRIPT_LABELS, describe, scheme_of, translate
+from nnunetv2_umcf.brats.editions import NECROSIS, OEDEMA, THREE_LABELS, Edition, Scheme, check_case_ids
+from nnunetv2_umcf.brats.labels import NNUNET_SCRIPT_LABELS, describe, relabel, scheme_of
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import refuse, try_cases
 from nnunetv2_umcf.files.cases import find_masks
 from nnunetv2_umcf.files.datasets import read_json
 from nnunetv2_umcf.files.downloads import MASK, scan_download
+from nnunetv2_umcf.files.grid import bounding_box
 from nnunetv2_umcf.files.images import read_mask
 from nnunetv2_umcf.files.volumes import Header
 
@@ -35,7 +36,8 @@ class MaskFolder:
         """A case's mask in the edition's labels; with `like`, on that image's grid."""
         mask, header = read_mask(self.paths[case_id], like)
         remedy = f"That is {self.known_from}. Check --edition, or state the labels with {self.option}."
-        return translate(mask, self.scheme, self.edition.labels, header.path, remedy), header
+        relabel(mask, self.scheme, self.edition.labels, header.path, remedy)
+        return mask, header
 
     def summary(self) -> str:
         return f"{self.folder} ({describe(self.scheme)}; {self.known_from})"
@@ -74,7 +76,9 @@ def _open(folder: Path, paths: dict[str, Path], edition: Edition, labels: str | 
     choices = "; ".join(f"{option} {name} ({describe(scheme)})" for name, scheme in stated.items())
     description = dataset_json_of(folder)
     if description is None:
-        check_case_ids(edition, paths)
+        # Masks of 2020 and 2021 are often relabelled as in 2023 under their old names. If not, label 4 shows it.
+        relabelled = edition.labels == THREE_LABELS
+        check_case_ids(edition, [case_id for case_id in paths if not (relabelled and case_id.startswith("BraTS20"))])
         scheme, known_from = edition.labels, f"as in {edition.title}, since there is no dataset.json"
     elif found := scheme_of(read_json(description)):
         scheme, known_from = found, f"as {description} says"
@@ -98,6 +102,7 @@ def _looks_swapped(masks: MaskFolder) -> bool:
 
     def vote(case_id: str) -> int:
         mask, _ = read_mask(masks.paths[case_id])
+        mask = np.pad(mask[bounding_box(mask)], 1)
         if mask.max() == 4:  # only the organisers' own scheme has this value
             return -1
         outside = mask == 0

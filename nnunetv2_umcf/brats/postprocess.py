@@ -9,7 +9,7 @@ import cc3d
 import numpy as np
 
 from nnunetv2_umcf.brats.editions import ET, TC, WT, Edition, Scheme, find_edition
-from nnunetv2_umcf.brats.labels import translate
+from nnunetv2_umcf.brats.labels import relabel
 from nnunetv2_umcf.brats.mask_folders import dataset_json_of, open_predictions
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import map_cases
@@ -33,7 +33,7 @@ class Rules:
 
     def apply(self, mask: np.ndarray, scheme: Scheme, voxel_mm3: float) -> np.ndarray:
         result = mask.copy()
-        tumour = result[bounding_box(mask != 0)]
+        tumour = result[bounding_box(mask)]
         value_of = {tissue: value for value, tissue in scheme.items()}
         surroundings = (0, value_of[WT.painted_as], value_of[TC.painted_as])
         limits = (self.wt_component_mm3, self.tc_component_mm3, self.et_component_mm3)
@@ -98,9 +98,10 @@ def postprocess_folder(
         def process(case_id: str) -> int:
             mask, header = masks.read(case_id)
             cleaned = rules.apply(mask, edition.labels, header.grid.voxel_mm3)
-            restored = translate(cleaned, edition.labels, masks.scheme, header.path, "")
-            write_volume(restored, header.grid, draft / f"{case_id}.nii.gz")
-            return int(np.count_nonzero(cleaned != mask))
+            changed = int(np.count_nonzero(cleaned != mask))
+            relabel(cleaned, edition.labels, masks.scheme, header.path)
+            write_volume(cleaned, header.grid, draft / f"{case_id}.nii.gz")
+            return changed
 
         changes = map_cases(process, masks.paths, "Post-processing")
         if labels is None and (description := dataset_json_of(predictions)):

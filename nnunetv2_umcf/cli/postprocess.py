@@ -37,9 +37,7 @@ def _fit(args: argparse.Namespace) -> None:
     )
     print(f"Rules: {fit.rules.summary()}")
     print(f"\n{summary_table({'before': fit.before, 'after': fit.after})}\n")
-    verdict = (
-        "so no rule is kept" if fit.rules == Rules() else "which is the gain to expect: the table flatters the rules"
-    )
+    verdict = "so no rule is kept" if fit.rules == Rules() else "which is the gain to expect on new cases"
     print(f"On held-out patients, fitting changes mean {TITLES[fit.metric]} by {fit.held_out_gain:+.4f}, {verdict}.")
     print(convention(fit.predictions.edition))
     print(f"Wrote {output}")

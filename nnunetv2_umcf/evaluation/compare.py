@@ -15,6 +15,7 @@ from nnunetv2_umcf.evaluation.evaluate import ScoreTable, score_cases
 from nnunetv2_umcf.evaluation.folds import VALIDATION, VALIDATION_WITHOUT_REPORTS
 from nnunetv2_umcf.evaluation.intervals import Interval, paired_interval
 from nnunetv2_umcf.files.batch import name_some
+from nnunetv2_umcf.files.names import require_folder
 
 REPORT_CHOICES = ("both", "with", "without")
 
@@ -82,6 +83,7 @@ def compare(
 
 def _rows(name: str, folder: Path, reports: str) -> Iterator[tuple[str, Path, str | None]]:
     """Each row's name, its folder, and which validation of a model it shows."""
+    require_folder(folder)
     if not fold_files.is_model(folder):
         yield name, folder, None
     elif not fold_files.uses_reports(folder):

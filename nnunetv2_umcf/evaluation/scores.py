@@ -30,7 +30,7 @@ def crop_together(prediction: np.ndarray, reference: np.ndarray) -> tuple[np.nda
 
     No score changes: dilated lesions that meet outside this box also meet inside it.
     """
-    box = bounding_box(np.logical_or(prediction, reference))
+    box = bounding_box(prediction, reference)
     return np.ascontiguousarray(prediction[box].T), np.ascontiguousarray(reference[box].T)
 
 
@@ -40,7 +40,7 @@ def score_case(prediction: np.ndarray, reference: np.ndarray, grid: Grid, editio
     scores = {}
     for name, values in edition.region_values.items():
         predicted, true = region_mask(prediction, values), region_mask(reference, values)
-        box = bounding_box(predicted | true)
+        box = bounding_box(predicted, true)
         predicted, true = np.ascontiguousarray(predicted[box]), np.ascontiguousarray(true[box])
         overlap, distance = Overlap.of(predicted, true), hd95(predicted, true, grid.spacing)
         matching = Matching.of(predicted, true, grid.voxel_mm3, edition.lesion_rule)

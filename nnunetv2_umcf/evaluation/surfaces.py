@@ -22,7 +22,7 @@ def hd95(prediction: np.ndarray, reference: np.ndarray, spacing_mm: Sequence[flo
         return 0.0
     if not (prediction.any() and reference.any()):
         return PENALTY_MM
-    box = bounding_box(prediction | reference)
+    box = bounding_box(prediction, reference)
     codes = {"pred": _corner_codes(prediction[box]), "gt": _corner_codes(reference[box])}
     on_surface = {side: (code != 0) & (code != 255) for side, code in codes.items()}
     indices = {side: np.flatnonzero(surface) for side, surface in on_surface.items()}

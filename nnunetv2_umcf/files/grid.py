@@ -24,10 +24,11 @@ def reorient(voxels: np.ndarray, current: str, wanted: str) -> np.ndarray:
     return np.flip(voxels.T.transpose(order), tuple(np.flatnonzero(flipped).tolist())).T
 
 
-def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
-    """The smallest box around a 3D mask's true voxels; a single voxel if there are none."""
-    outline = mask.max(axis=0)
-    spans = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), outline.any(axis=1), outline.any(axis=0))]
+def bounding_box(*masks: np.ndarray) -> tuple[slice, ...]:
+    """The smallest box around the non-zero voxels of 3D boolean or label masks; a single voxel if there are none."""
+    outline = np.max([mask.max(axis=0) for mask in masks], axis=0)
+    planes = np.max([mask.max(axis=(1, 2)) for mask in masks], axis=0)
+    spans = [np.flatnonzero(line) for line in (planes, outline.max(axis=1), outline.max(axis=0))]
     return tuple(slice(span[0], span[-1] + 1) if span.size else slice(0, 1) for span in spans)
 
 

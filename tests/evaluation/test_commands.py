@@ -116,6 +116,14 @@ def test_faulty_predictions_are_all_named(tmp_path, umcf):
     assert "holds label 4" in output and "not on the grid" in output and "cut short" in output
 
 
+def test_case_names_guard_against_an_edition_that_would_misread_the_labels(tmp_path, umcf):
+    masks = write_masks(tmp_path / "masks", {CASES[0]: tumour((2, 4, 1))})
+    assert "Use --edition 2020" in umcf("evaluate", masks, masks, "--edition", "2024-gli", status=1)
+    assert "holds label 4" in umcf("evaluate", masks, masks, "--edition", 2023, status=1)
+    write_masks(masks, {CASES[0]: tumour((2, 3, 1))})
+    assert "1.0000" in umcf("evaluate", masks, masks, "--edition", 2023)
+
+
 def test_names_stay_text(tmp_path, umcf):
     masks = write_masks(tmp_path / "masks", {"=1+1|<b>": tumour()})
     assert r"=1+1\|\<b\>" in umcf("evaluate", masks, masks, "--edition", 2023, "--csv", tmp_path / "s.csv")
