@@ -80,3 +80,9 @@ def label_regions(dataset_json: Mapping[str, Any]) -> dict[str, list[int]]:
         labels = {name: int(value) for value, name in labels.items()}
     regions = {name: [*map(int, v)] if isinstance(v, list | tuple) else [int(v)] for name, v in labels.items()}
     return {name: values for name, values in regions.items() if name != "ignore" and any(values)}
+
+
+def channel_names(dataset_json: Mapping[str, Any]) -> list[str]:
+    """In the order of the files' numbers. Older datasets call them modalities, which nnU-Net still reads."""
+    names = dataset_json.get("channel_names") or dataset_json["modality"]
+    return [names[number] for number in sorted(names, key=int)]
