@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.cases import channel_files
 from nnunetv2_umcf.files.datasets import Dataset, read_json
 from nnunetv2_umcf.files.volumes import read_header
@@ -23,7 +24,11 @@ def small_unet(base: Mapping[str, Any], features: Sequence[int]) -> dict[str, An
     shape = architecture["arch_kwargs"]
     shape.update(n_stages=stages, features_per_stage=list(features), kernel_sizes=[[3, 3, 3]] * stages)
     shape.update(strides=[[1, 1, 1]] + [[2, 2, 2]] * (stages - 1))
-    for name, count in [("n_conv_per_stage", stages), ("n_blocks_per_stage", stages), ("n_conv_per_stage_decoder", stages - 1)]:
+    for name, count in [
+        ("n_conv_per_stage", stages),
+        ("n_blocks_per_stage", stages),
+        ("n_conv_per_stage_decoder", stages - 1),
+    ]:
         if name in shape:
             shape[name] = (shape[name] + shape[name][-1:] * count)[:count]
     return architecture
@@ -49,6 +54,8 @@ def _phantom(_dataset: Dataset, plans: Mapping[str, Any]) -> dict[str, Any]:
         "umcf_epochs": 12,
         "umcf_iterations_per_epoch": 50,
         "umcf_validation_iterations": 3,
+        "umcf_learning_rate": 0.01,
+        "umcf_head_weight": 1.0,
         "umcf_d": 64,
         "umcf_no_report_share": 0.1,
     }
@@ -133,7 +140,5 @@ def _preprocess_if_missing(dataset: Dataset, plans: Mapping[str, Any], name: str
     references = len(list(dataset.preprocessed.glob("gt_segmentations/*")))
     if min(done, references) < read_json(dataset.preprocessed / "dataset.json")["numTraining"]:
         from nnunetv2.experiment_planning.plan_and_preprocess_api import preprocess_dataset  # imports torch
-
-        from nnunetv2_umcf.cpus import available_cpus
 
         preprocess_dataset(int(dataset.name[7:10]), plans["plans_name"], [name], [min(4, available_cpus())])

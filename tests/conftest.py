@@ -4,7 +4,9 @@ import pytest
 
 
 def pytest_addoption(parser):
-    parser.addoption("--real-data", type=Path, help="folder with real BraTS cases and reports (see docs/architecture.md)")
+    parser.addoption(
+        "--real-data", type=Path, help="folder with real BraTS cases and reports (see docs/architecture.md)"
+    )
 
 
 @pytest.fixture(scope="session")

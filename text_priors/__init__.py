@@ -4,7 +4,7 @@ from text_priors.cache import CACHE_NAME, Prior
 from text_priors.encoders import POOLINGS, EncoderId, identify_encoder
 from text_priors.errors import TextPriorError
 from text_priors.phrases import MAX_PHRASES, STATUSES, Phrase, extract_phrases
-from text_priors.priors import PriorSet, encode_reports, load_priors
+from text_priors.priors import PriorSet, encode_reports, load_priors, stale_cases
 from text_priors.reports import Reports, read_reports
 from text_priors.sides import SIDES, swap_sides
 
@@ -25,5 +25,6 @@ __all__ = [
     "identify_encoder",
     "load_priors",
     "read_reports",
+    "stale_cases",
     "swap_sides",
 ]

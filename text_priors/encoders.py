@@ -67,10 +67,10 @@ def identify_encoder(choice: str, pooling: str = "mean", *, known: EncoderId | N
     return EncoderId(name, _snapshot(name, revision or None).name, pooling)
 
 
-def encoder_folder(encoder: EncoderId) -> Path:
-    """The folder with exactly this encoder's files, fetched if need be."""
+def encoder_folder(encoder: EncoderId, *, fetch: bool = True) -> Path:
+    """The folder with exactly this encoder's files, fetched if need be and allowed."""
     if not encoder.revision.startswith(_BY_CONTENT):
-        return _snapshot(encoder.name, encoder.revision)
+        return _snapshot(encoder.name, encoder.revision, fetch)
     folder = Path(encoder.name)
     if not folder.is_dir():
         raise TextPriorError(
@@ -101,12 +101,12 @@ def _content_digest(folder: Path) -> str:
     return _BY_CONTENT + digest.hexdigest()
 
 
-def _snapshot(name: str, revision: str | None) -> Path:
+def _snapshot(name: str, revision: str | None, fetch: bool = True) -> Path:
     """The model's folder in the Hugging Face cache. The hub is asked only if that cache lacks the model."""
     from huggingface_hub import snapshot_download
 
     problem = "it has no PyTorch weights"
-    for offline in (True, False):
+    for offline in (True, False) if fetch else (True,):
         for weights in _WEIGHTS:
             try:
                 folder = Path(

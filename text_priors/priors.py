@@ -103,6 +103,14 @@ def load_priors(
     )
 
 
+def stale_cases(cache: Path, case_ids: Sequence[str], reports: Path | None) -> list[str]:
+    """The cases whose report is new, edited or gone since the cache was written. Nothing is encoded or written."""
+    old = read_cache(cache)
+    now = _Request(cache, case_ids, reports, False, None, None, False, None, False).plan(old).index.phrases
+    before = old.index.phrases if old else {}
+    return [case for case in case_ids if now.get(case) != before.get(case)]
+
+
 @dataclass(frozen=True)
 class _Plan:
     index: Index

@@ -7,7 +7,10 @@ from torch import Tensor, nn
 
 from nnunetv2_umcf.fusion.sphere import unit
 
-ATTRIBUTES = 7  # one-hot: present, absent, uncertain; then no side, left, right, both
+ATTRIBUTES = 4  # absent (0 or 1), uncertain (0 or 1), side (-1 left, 1 right, else 0), both sides (0 or 1)
+# Adam moves the image of a unit vector of n numbers about √n times as fast as that of a single 1. Without this gain,
+# a network learns its few training reports by heart before it learns what a side means.
+ATTRIBUTE_GAIN = 8
 
 
 class TextPrior(NamedTuple):
@@ -58,5 +61,5 @@ class SemanticTokens(nn.Module):
         vectors = torch.cat([prior.vectors, self.generic_vectors.expand(batch, -1, -1)], dim=1)
         attributes = torch.cat([prior.attributes, self.generic_attributes.expand(batch, -1, -1)], dim=1)
         mask = torch.cat([prior.mask, ~prior.mask.any(1, keepdim=True).expand(-1, generic)], dim=1)
-        inputs = torch.cat([unit(vectors - self.text_mean), attributes], dim=-1).to(self.text_mean.dtype)
-        return unit(self.project(inputs)) * mask[..., None], mask
+        inputs = torch.cat([unit(vectors - self.text_mean), ATTRIBUTE_GAIN * attributes], dim=-1)
+        return unit(self.project(inputs.to(self.text_mean.dtype))) * mask[..., None], mask

@@ -15,7 +15,7 @@ from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from torch import Tensor
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.datasets import read_json
+from nnunetv2_umcf.files.datasets import channel_names, read_json
 from nnunetv2_umcf.files.images import read_case
 from nnunetv2_umcf.files.volumes import read_header
 from nnunetv2_umcf.frame import case_frame
@@ -93,8 +93,7 @@ class Engine(nnUNetPredictor):
 
     @property
     def channel_names(self) -> list[str]:
-        names = self.dataset_json.get("channel_names") or self.dataset_json["modality"]
-        return [names[number] for number in sorted(names, key=int)]
+        return channel_names(self.dataset_json)
 
     @property
     def reader_reorients(self) -> bool:

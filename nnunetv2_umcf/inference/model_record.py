@@ -60,7 +60,9 @@ def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str
         del now["encoder"]  # the same encoder, perhaps in another folder
     changes = [f"  {key}: {before.get(key)!r}, not {now[key]!r}" for key in now if before.get(key) != now[key]]
     if changes:
-        raise UmcfError("\n".join([f"{what} was trained with other settings than the plans now give:", *changes, remedy]))
+        raise UmcfError(
+            "\n".join([f"{what} was trained with other settings than the plans now give:", *changes, remedy])
+        )
 
 
 def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:

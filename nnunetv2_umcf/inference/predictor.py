@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from nnunetv2_umcf.cpus import available_cpus, limit_torch_threads
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import refuse
+from nnunetv2_umcf.files.batch import available_cpus, refuse
 from nnunetv2_umcf.files.cases import find_cases
 from nnunetv2_umcf.files.images import check_headers, clean_sequences
 from nnunetv2_umcf.inference import folders
 from nnunetv2_umcf.inference.engine import Engine
 from nnunetv2_umcf.inference.export import Segmented, grid_of, reorient_case, restore, save
 from nnunetv2_umcf.inference.pipeline import run_pipeline
+from nnunetv2_umcf.inference.threads import limit_torch_threads
 from text_priors import CACHE_NAME, Prior, encode_reports, load_priors
 
 Source = str | Path | Sequence[Sequence[str]]
@@ -167,7 +168,10 @@ class UmcfPredictor(Engine):
             by_folder[Path(source) if isinstance(source, str | Path) else files[0].parent].append(case_id)
         for folder, case_ids in by_folder.items():
             reports, chosen = self.reports or folder, self.reports is not None
-            priors.update(load_priors(folder / CACHE_NAME, case_ids, reports, self.encoder, chosen=chosen).cases)
+            found = load_priors(folder / CACHE_NAME, case_ids, reports, self.encoder, chosen=chosen)
+            if found.reports.near_misses:
+                print(found.reports.summary())
+            priors.update(found.cases)
         return priors
 
     def _as_the_plans_read(self, result: Segmented, image_file: Path) -> Segmented:
@@ -183,6 +187,28 @@ class UmcfPredictor(Engine):
         if stem is None:
             return result.mask if result.probabilities is None else (result.mask, result.probabilities)
         return save(result, stem, self.dataset_json["file_ending"])
+
+
+def load_predictor(
+    model: Path,
+    folds: Sequence[int | str] | None = None,
+    *,
+    checkpoint: str = "checkpoint_final.pth",
+    reports: Path | None = None,
+    fast: bool = False,
+    mirror: bool = True,
+    device: str | None = None,
+) -> UmcfPredictor:
+    """A predictor for a model's folder, with all its finished folds unless `folds` names some."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    devices = [*(["cuda"] if gpus else []), *gpus, "cpu"]
+    if device and device not in devices:
+        raise UmcfError(f"There is no device {device!r} here. Choose from: {', '.join(devices)}.")
+    limit_torch_threads()
+    predictor = UmcfPredictor(use_mirroring=mirror, device=torch.device(device or devices[0]))
+    predictor.reports, predictor.fast = reports, fast
+    predictor.initialize_from_trained_model_folder(str(model), folds, checkpoint)
+    return predictor
 
 
 def _output_stems(case_ids: list[str], destination: Destination) -> dict[str, Path]:

@@ -30,7 +30,9 @@ class GuidedTrainer(Trainer):
     @classmethod
     def extend(cls, backbone: Any, settings: Settings, facts: ModelFacts) -> nn.Module:
         streams = tuple(stream for stream in STREAMS if stream != cls.without_stream)
-        options = FusionOptions(settings.d, settings.tau, settings.lambda_, settings.fusion_iterations, streams, cls.gate)
+        options = FusionOptions(
+            settings.d, settings.tau, settings.lambda_, settings.fusion_iterations, streams, cls.gate
+        )
         channels = backbone.encoder.output_channels[-1]
         fusion = UMCF(channels, facts.regions, facts.text_width, facts.generic_phrases, facts.nesting, options)
         return UmcfUNet(backbone, fusion)

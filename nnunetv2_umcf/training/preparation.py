@@ -16,14 +16,14 @@ from nnunetv2.utilities.default_n_proc_DA import get_allowed_n_proc_DA
 from nnunetv2.utilities.label_handling.label_handling import determine_num_input_channels
 from torch import distributed, nn
 
-from nnunetv2_umcf.cpus import available_cpus, limit_torch_threads
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import name_some
+from nnunetv2_umcf.files.batch import available_cpus, name_some
 from nnunetv2_umcf.frame import affine, axis_directions
 from nnunetv2_umcf.fusion import TextPrior
 from nnunetv2_umcf.inference import adapter
 from nnunetv2_umcf.inference.engine import require_supported
 from nnunetv2_umcf.inference.model_record import ModelFacts, attach_record, unwrap
+from nnunetv2_umcf.inference.threads import limit_torch_threads
 from nnunetv2_umcf.networks.tuning import tune
 from nnunetv2_umcf.settings import MODEL_KEY, Settings
 from nnunetv2_umcf.training.backbones import Blueprint, planned_unet
@@ -51,6 +51,9 @@ class PreparedTrainer(nnUNetTrainer):
     ) -> None:
         self.continuing = plans.setdefault("continue_training", False)
         super().__init__(plans, configuration, fold, dataset_json, device)
+        if device.type == "cpu":
+            self.device = device  # under DDP, nnU-Net takes CUDA for granted
+            self.grad_scaler = None
         limit_torch_threads()
         require_supported(self.plans_manager, self.configuration_manager)
         self.settings = Settings.read(self.configuration_manager.configuration, self.recipe.defaults)
@@ -81,7 +84,9 @@ class PreparedTrainer(nnUNetTrainer):
     ) -> nn.Module:
         configuration = configuration_manager.configuration
         settings = Settings.read(configuration, cls.recipe.defaults)
-        plan = Blueprint(configuration_manager, settings, num_input_channels, num_output_channels, enable_deep_supervision)
+        plan = Blueprint(
+            configuration_manager, settings, num_input_channels, num_output_channels, enable_deep_supervision
+        )
         network = tune(cls.extend(cls.backbone(plan), settings, ModelFacts.read(configuration)))
         attach_record(network, configuration)
         return network

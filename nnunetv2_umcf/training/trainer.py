@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from nnunetv2_umcf.evaluation.folds import VALIDATION
 from nnunetv2_umcf.inference.folders import write_json
 from nnunetv2_umcf.inference.model_record import unwrap
 from nnunetv2_umcf.networks.umcf_unet import WithHead
@@ -20,7 +21,7 @@ from nnunetv2_umcf.training.model_folder import BEST, FINAL, LATEST, set_aside
 from nnunetv2_umcf.training.patches import RawBatch
 from nnunetv2_umcf.training.saving import SavingTrainer
 from nnunetv2_umcf.training.signals import StopRequest
-from nnunetv2_umcf.training.validation import WITH_REPORTS, validate
+from nnunetv2_umcf.training.validation import validate
 from nnunetv2_umcf.training.warm_start import warm_start
 from text_priors import Prior
 
@@ -159,7 +160,7 @@ class Trainer(SavingTrainer):
         self.set_deep_supervision_enabled(False)
         for name, summary in validate(self, self.priors, save_probabilities).items():
             dice = summary["foreground_mean"]["Dice"]
-            suffix = "" if name == WITH_REPORTS else " without reports"
+            suffix = "" if name == VALIDATION else " without reports"
             self.logger.log_summary("final_val/foreground_dice" + suffix.replace(" ", "_"), dice)
             self.print_to_log_file(f"Mean Validation Dice{suffix}: {dice:.4f}")
         self.set_deep_supervision_enabled(True)

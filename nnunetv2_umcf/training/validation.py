@@ -10,16 +10,14 @@ from nnunetv2.evaluation.evaluate_predictions import compute_metrics, save_summa
 from nnunetv2.utilities.json_export import recursive_fix_for_json_export
 from torch import Tensor, distributed
 
-from nnunetv2_umcf.cpus import available_cpus
-from nnunetv2_umcf.files.batch import map_cases
+from nnunetv2_umcf.evaluation.folds import VALIDATION, VALIDATION_WITHOUT_REPORTS
+from nnunetv2_umcf.files.batch import available_cpus, map_cases
 from nnunetv2_umcf.inference.engine import Engine
 from nnunetv2_umcf.inference.export import restore, save
 from nnunetv2_umcf.inference.model_record import unwrap
 from nnunetv2_umcf.inference.pipeline import run_pipeline
 from text_priors import Prior
 from text_priors.atomic import atomic_path
-
-WITH_REPORTS, WITHOUT_REPORTS = "validation", "validation_no_reports"
 
 
 def validate(trainer: Any, priors: Mapping[str, Prior] | None, save_probabilities: bool) -> dict[str, dict]:
@@ -36,7 +34,8 @@ def validate(trainer: Any, priors: Mapping[str, Prior] | None, save_probabilitie
     )
     engine.prepare()
     cases, ending = trainer.validation_cases, trainer.dataset_json["file_ending"]
-    outputs = [Path(trainer.output_folder, name) for name in [WITH_REPORTS, WITHOUT_REPORTS][: 1 if priors is None else 2]]
+    names = [VALIDATION] if priors is None else [VALIDATION, VALIDATION_WITHOUT_REPORTS]
+    outputs = [Path(trainer.output_folder, name) for name in names]
     for folder in outputs:
         folder.mkdir(exist_ok=True)
         (folder / "summary.json").unlink(missing_ok=True)

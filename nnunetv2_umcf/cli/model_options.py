@@ -1,0 +1,29 @@
+"""Options of the commands that run a trained model."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", "--model", required=True, type=Path, metavar="MODEL_DIR", help="holds fold_0 and so on")
+    parser.add_argument("-f", "--folds", nargs="+", metavar="FOLD", help="default: all that are finished")
+    parser.add_argument("--checkpoint", default="checkpoint_final.pth", metavar="NAME", help="default: %(default)s")
+    parser.add_argument("--reports", type=Path, metavar="PATH", help="default: <case>.txt beside the images")
+    parser.add_argument("--fast", action="store_true", help="one pass over the whole volume, without tiles or flips")
+    parser.add_argument("--disable-tta", action="store_true", help="keep the tiles, but do not flip them")
+    parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: cuda if there is one)")
+
+
+def load_model(args: argparse.Namespace, folds: list[str] | None = None) -> Any:
+    from nnunetv2_umcf.inference.predictor import load_predictor
+
+    return load_predictor(
+        args.model,
+        folds or args.folds,
+        checkpoint=args.checkpoint,
+        reports=args.reports,
+        fast=args.fast,
+        mirror=not args.disable_tta,
+        device=args.device,
+    )

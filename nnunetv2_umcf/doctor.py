@@ -1,0 +1,152 @@
+"""What is installed and in use, and what is wrong with it. Nothing here writes or downloads."""
+
+import os
+import pkgutil
+import runpy
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+import nnunetv2
+import torch
+
+from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.batch import available_cpus, map_cases, name_some
+from nnunetv2_umcf.files.cases import find_cases
+from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, Dataset, channel_names, nnunet_folder, read_json
+from nnunetv2_umcf.files.images import read_case, read_mask
+from nnunetv2_umcf.files.volumes import read_header
+from nnunetv2_umcf.inference.checkpoints import read_checkpoint
+from text_priors import CACHE_NAME, EncoderId, TextPriorError, identify_encoder, stale_cases
+from text_priors.cache import read_cache
+from text_priors.encoders import DEFAULT_ENCODER, encoder_folder
+
+NNUNET_VERSION = "2.8.1"
+
+
+class Finding(NamedTuple):
+    topic: str
+    text: str
+    fault: bool = False
+
+
+def examine(dataset: Dataset | None) -> Iterator[Finding]:
+    """Findings on the installation, and on a dataset's every image, split, cache and checkpoint."""
+    checks: dict[str, Callable[[], str]] = {
+        "nnU-Net": _nnunet,
+        "Trainers": _trainers,
+        "Device": _device,
+        **{name: lambda name=name: _folder(name) for name in (RAW, PREPROCESSED, RESULTS)},  # type: ignore[misc]
+        "Default encoder": lambda: _encoder(identify_encoder(DEFAULT_ENCODER)),
+    }
+    if dataset:
+        checks["Training images"] = lambda: _images(dataset, "Tr")
+        checks["Test images"] = lambda: _images(dataset, "Ts")
+        checks["Splits"] = lambda: _splits(dataset)
+        checks["Training priors"] = lambda: _cache(dataset.preprocessed, _preprocessed_cases(dataset), dataset, "Tr")
+        checks["Test priors"] = lambda: _cache(dataset.raw / "imagesTs", list(_cases(dataset, "Ts")), dataset, "Ts")
+        checks["Checkpoints"] = lambda: _checkpoints(dataset)
+    for topic, check in checks.items():
+        try:
+            yield Finding(topic, check())
+        except (UmcfError, TextPriorError, OSError) as error:
+            yield Finding(topic, str(error), fault=True)
+
+
+def _nnunet() -> str:
+    version, folder = metadata.version("nnunetv2"), nnunetv2.__path__[0]
+    if version != NNUNET_VERSION:
+        raise UmcfError(
+            f"{folder} is version {version}. Install the one we know: pip install nnunetv2=={NNUNET_VERSION}"
+        )
+    return f"{version} in {folder}, with nnunetv2-umcf {metadata.version('nnunetv2-umcf')}"
+
+
+def _trainers() -> str:
+    folders = os.environ.get(SEARCH_PATH_VARIABLE, "").split(os.pathsep)
+    ours = next((folder for folder in folders if Path(folder, "umcf_paper_trainers.py").is_file()), None)
+    if ours is None:
+        raise UmcfError(
+            f"{SEARCH_PATH_VARIABLE} does not name our trainers, so Python did not run nnunetv2_umcf.pth at its start. "
+            "Install the package with pip into this environment: PYTHONPATH and --target are not enough."
+        )
+    modules = (runpy.run_path(f"{ours}/{module.name}.py") for module in pkgutil.iter_modules([ours]))
+    return ", ".join(name for module in modules for name in module if name.startswith("nnUNetTrainer"))
+
+
+def _device() -> str:
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    return f"torch {torch.__version__}, {available_cpus()} CPUs, {', '.join(gpus) or 'no GPU (pass -device cpu)'}"
+
+
+def _folder(variable: str) -> str:
+    folder = nnunet_folder(variable)
+    if not folder.is_dir():
+        return f"{folder} (does not exist yet)"
+    return f"{folder} ({shutil.disk_usage(folder).free / 1e9:.0f} GB free)"
+
+
+def _encoder(encoder: EncoderId) -> str:
+    with suppress(TextPriorError):
+        return f"{encoder}, in {encoder_folder(encoder, fetch=False)}"
+    return f"{encoder}, not on this machine (needed only to encode new reports)"
+
+
+def _cases(dataset: Dataset, part: str) -> dict[str, list[Path]]:
+    folder = dataset.raw / f"images{part}"
+    if not folder.is_dir() or (part == "Ts" and not any(folder.iterdir())):
+        return {}
+    description = read_json(dataset.raw / "dataset.json")
+    return find_cases(folder, channel_names(description), description["file_ending"])
+
+
+def _images(dataset: Dataset, part: str) -> str:
+    cases = _cases(dataset, part)
+
+    def check(case_id: str) -> None:
+        try:
+            read_case(case_id, cases[case_id])
+        except UmcfError as error:
+            raise UmcfError(str(error).removeprefix(f"Case {case_id}: ")) from None
+        if part == "Tr":
+            ending = read_json(dataset.raw / "dataset.json")["file_ending"]
+            read_mask(dataset.raw / "labelsTr" / f"{case_id}{ending}", like=read_header(cases[case_id][0]))
+
+    map_cases(check, cases, "Reading")
+    return f"{len(cases)} cases, each read to its end" if cases else f"none in {dataset.raw / f'images{part}'}"
+
+
+def _preprocessed_cases(dataset: Dataset) -> list[str]:
+    return sorted({*_cases(dataset, "Tr"), *(path.stem for path in dataset.preprocessed.glob("*/*.pkl"))})
+
+
+def _splits(dataset: Dataset) -> str:
+    path = dataset.preprocessed / "splits_final.json"
+    if not path.is_file():
+        return "none yet; the first training makes them"
+    splits = read_json(path)
+    in_a_fold = {case_id for split in splits for case_id in (*split["train"], *split["val"])}
+    if unused := [case_id for case_id in _preprocessed_cases(dataset) if case_id not in in_a_fold]:
+        raise UmcfError(f"In no fold of {path}: {name_some(unused)}. Add them there, or delete it to split anew.")
+    return f"{len(splits)} folds of {len(in_a_fold)} cases"
+
+
+def _cache(folder: Path, case_ids: list[str], dataset: Dataset, part: str) -> str:
+    cache = read_cache(folder / CACHE_NAME)
+    if cache is None:
+        return "no cache (umcf priors makes one)"
+    if stale := stale_cases(folder / CACHE_NAME, case_ids, dataset.raw / f"images{part}"):
+        raise UmcfError(f"The reports of {name_some(stale)} have changed. Run: umcf priors {dataset.name}")
+    with_report = sum(case_id in cache.cases for case_id in case_ids)
+    return f"{with_report} of {len(case_ids)} cases have a report; {_encoder(cache.index.encoder)}"
+
+
+def _checkpoints(dataset: Dataset) -> str:
+    paths = sorted((nnunet_folder(RESULTS) / dataset.name).glob("*/fold_*/checkpoint_*.pth"))
+    for path in paths:
+        read_checkpoint(path)
+    return f"{len(paths)} readable, in {len({path.parents[1] for path in paths})} models"

@@ -1,0 +1,134 @@
+"""Does the text do anything? One model, scored with true, shuffled, side-swapped and no reports."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from nnunetv2_umcf.brats.editions import patient_of
+from nnunetv2_umcf.brats.labels import recorded_edition, relabel
+from nnunetv2_umcf.brats.mask_folders import open_references
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.evaluation.intervals import Interval, paired_interval
+from nnunetv2_umcf.evaluation.overlap import region_dice
+from nnunetv2_umcf.files.batch import name_some
+from nnunetv2_umcf.files.cases import find_masks
+from nnunetv2_umcf.files.grid import reorient
+from nnunetv2_umcf.files.images import check_headers, read_mask
+from nnunetv2_umcf.files.volumes import Header, read_header
+from nnunetv2_umcf.frame import case_frame
+from nnunetv2_umcf.inference.export import grid_of, restore
+from nnunetv2_umcf.inference.predictor import UmcfPredictor
+from text_priors import EncoderId, Phrase, Prior, swap_sides
+
+CONDITIONS = ("true", "shuffled", "side-swapped", "none")
+OTHER_SIDE: dict[str | None, str] = {"left": "right", "right": "left"}
+CLEAR_MAJORITY = 0.75  # of a tumour's volume, for it to count as lying on one side
+
+
+@dataclass
+class TextEffect:
+    dice: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)  # by case, condition and region
+    wrong_side: dict[str, str] = field(default_factory=dict)  # the side that the report names
+    without_report: list[str] = field(default_factory=list)  # left out
+
+    def means(self, condition: str) -> list[float]:
+        """Each case's mean Dice over the regions."""
+        return [float(np.mean(list(case[condition].values()))) for case in self.dice.values()]
+
+    def change_from_true(self, condition: str) -> Interval:
+        return paired_interval(self.means(condition), self.means("true"), [patient_of(case) for case in self.dice])
+
+
+def measure_text_effect(
+    effect: TextEffect, predictor: UmcfPredictor, images: Path, references: Path, only: Collection[str] | None = None
+) -> None:
+    """Add the cases in `images`, or `only` those, to `effect`. Shuffled reports come from all cases in `images`."""
+    cases = predictor.find_cases(images)
+    priors = predictor.find_priors(images, cases)
+    if predictor.encoder and len(priors) < 2:
+        raise UmcfError(f"{len(priors)} case(s) in {images} have a report; shuffling needs two. Name them: --reports.")
+    wanted = [case_id for case_id in cases if only is None or case_id in only]
+    scored = [case_id for case_id in wanted if case_id in priors or not predictor.encoder]
+    effect.without_report += [case_id for case_id in wanted if case_id not in scored]
+    read_reference = _reference_reader(references, predictor.dataset_json, scored)
+    check_headers({case_id: cases[case_id] for case_id in scored})
+    shuffled = shuffle_reports(priors)
+    swapped = swap_reports({case: priors[case] for case in scored}, predictor.encoder) if predictor.encoder else {}
+
+    for case_id in tqdm(scored, "Predicting", unit="case"):
+        image, properties = predictor.read(case_id, cases[case_id])
+        header = read_header(cases[case_id][0])
+        reference = read_reference(case_id, header)
+        reference = reorient(reference, header.grid.orientation, grid_of(image, properties).orientation)
+        data, properties = predictor.preprocess(image, properties)
+        texts = [priors.get(case_id), shuffled.get(case_id), swapped.get(case_id), None]
+        effect.dice[case_id] = {
+            condition: region_dice(
+                restore(predictor, logits, properties, False).mask, reference, predictor.dataset_json
+            )
+            for condition, logits in zip(CONDITIONS, predictor.predict_case(data, properties, texts), strict=True)
+        }
+        named = reported_side(priors[case_id].phrases) if case_id in priors else None
+        tumour = np.isin(reference, predictor.label_manager.foreground_labels)
+        if named and OTHER_SIDE[named] == tumour_side(tumour, properties, predictor.plans_manager.transpose_forward):
+            effect.wrong_side[case_id] = named
+
+
+def shuffle_reports(priors: Mapping[str, Prior]) -> dict[str, Prior]:
+    """A seeded cycle through the cases, so that none keeps its own report."""
+    order = np.random.default_rng(0).permutation(sorted(priors)).tolist()
+    return {case_id: priors[donor] for case_id, donor in zip(order, order[1:] + order[:1], strict=True)}
+
+
+def swap_reports(priors: Mapping[str, Prior], encoder: EncoderId) -> dict[str, Prior]:
+    """Exchange left and right in each phrase's words and in its side."""
+    from text_priors.model import TextEncoder  # imports transformers
+
+    phrases = {
+        case_id: tuple(Phrase(swap_sides(p.text), p.status, OTHER_SIDE.get(p.side, p.side)) for p in prior.phrases)
+        for case_id, prior in priors.items()
+    }
+    texts = sorted({phrase.text for case in phrases.values() for phrase in case})
+    vectors = dict(zip(texts, TextEncoder(encoder).encode(texts), strict=True)) if texts else {}
+    return {case_id: Prior(case, np.stack([vectors[p.text] for p in case])) for case_id, case in phrases.items()}
+
+
+def reported_side(phrases: Sequence[Phrase]) -> str | None:
+    """The side that more than half of the present findings with a side are on, if it is left or right."""
+    sides = Counter(phrase.side for phrase in phrases if phrase.status == "present" and phrase.side)
+    return next((side for side in OTHER_SIDE if 2 * sides[side] > sides.total()), None)
+
+
+def tumour_side(tumour: np.ndarray, properties: Mapping[str, Any], transpose_forward: Sequence[int]) -> str | None:
+    """The hemisphere that clearly holds most of a (z, y, x) mask, if one does."""
+    cropped = tumour.transpose(transpose_forward)[tuple(slice(*span) for span in properties["bbox_used_for_cropping"])]
+    if not cropped.any():
+        return None
+    towards_right = case_frame(properties, transpose_forward, cropped.shape)[0]
+    right = np.mean(np.argwhere(cropped) @ towards_right[:3] + towards_right[3] > 0)
+    return "right" if right >= CLEAR_MAJORITY else "left" if 1 - right >= CLEAR_MAJORITY else None
+
+
+def _reference_reader(
+    folder: Path, dataset_json: Mapping[str, Any], case_ids: Sequence[str]
+) -> Callable[[str, Header], np.ndarray]:
+    """A function that gives a case's reference in the model's labels, on the grid of an image's header."""
+    edition = recorded_edition(dataset_json)
+    masks = open_references(folder, edition) if edition else None
+    paths = masks.paths if masks else find_masks(folder)
+    if missing := [case_id for case_id in case_ids if case_id not in paths]:
+        raise UmcfError(f"{folder} has no mask for {name_some(missing)}. Name the right folder with --references.")
+
+    def read(case_id: str, like: Header) -> np.ndarray:
+        if masks is None:
+            return read_mask(paths[case_id], like)[0]
+        mask, _ = masks.read(case_id, like)
+        relabel(mask, masks.edition.labels, masks.edition.dataset_labels, paths[case_id])
+        return mask
+
+    return read

@@ -1,0 +1,91 @@
+"""One tiny dataset of phantoms, converted and preprocessed by the real code, and ways to train and predict on it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from nnunetv2.experiment_planning import plan_and_preprocess_api as stock
+from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+from nnunetv2.run.run_training import get_trainer_from_args, run_training
+from nnunetv2.training.logging.nnunet_logger import LocalLogger
+
+from nnunetv2_umcf.cli.main import main
+from nnunetv2_umcf.demo.phantoms import write_phantoms
+from tests.tiny_encoder import write_tiny_encoder
+
+CPU = torch.device("cpu")
+TINY = ["epochs=2", "iterations_per_epoch=2", "validation_iterations=1", "d=16"]
+
+
+class Lab:
+    def __init__(self, root):
+        self.root = root
+        (self.raw,) = (root / "raw").glob("Dataset001_*")
+        self.preprocessed = root / "preprocessed" / self.raw.name
+        self.images = self.raw / "imagesTs"
+
+    def configure(self, name, *settings):
+        assert main(["configure", "1", name, "--preset", "phantom", "--set", *TINY, *settings]) == 0
+        self.edit(name, patch_size=[40, 40, 48])  # one tile a case
+        return name
+
+    def edit(self, name, **keys):
+        path = self.preprocessed / "nnUNetPlans.json"
+        plans = json.loads(path.read_text())
+        plans["configurations"].setdefault(name, {}).update(keys)
+        path.write_text(json.dumps(plans))
+
+    def model(self, name, trainer="nnUNetTrainerUMCF"):
+        return self.root / "results" / self.raw.name / f"{trainer}__nnUNetPlans__{name}"
+
+    def trainer(self, name, trainer="nnUNetTrainerUMCF", fold=0, continuing=False):
+        return get_trainer_from_args("1", name, fold, trainer, continue_training=continuing, device=CPU)
+
+    def train(self, name, trainer="nnUNetTrainerUMCF", fold=0, **options):
+        """What nnUNetv2_train runs."""
+        run_training("1", name, fold, trainer, device=CPU, **options)
+        return self.model(name, trainer)
+
+    def stock_predictor(self, model, folds=(0,), mirror=False):
+        """What nnUNetv2_predict builds."""
+        predictor = nnUNetPredictor(use_mirroring=mirror, device=CPU, allow_tqdm=False)
+        predictor.initialize_from_trained_model_folder(str(model), folds)
+        return predictor
+
+    def predict(self, model, images, output, **options):
+        self.stock_predictor(model).predict_from_files(str(images), str(output), **options)
+        return output
+
+
+@pytest.fixture(scope="package")
+def lab(tmp_path_factory):
+    root = tmp_path_factory.mktemp("lab")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("raw", "preprocessed", "results"):
+            (root / name).mkdir()
+            patch.setenv(f"nnUNet_{name}", str(root / name))
+        # Drawing it takes longer than these trainings do.
+        patch.setattr(LocalLogger, "plot_progress_png", lambda _, folder: Path(folder, "progress.png").touch())
+        write_phantoms(root / "train", root / "reports", range(1, 6))
+        write_phantoms(root / "test", root / "reports", [6, 7])
+        (root / "reports" / "BraTS20_Training_002.txt").unlink()
+        convert = [root / "train", "--edition", 2020, "--dataset", 1, "--reports", root / "reports"]
+        assert main(["convert", *map(str, convert), "--test", str(root / "test")]) == 0
+        stock.extract_fingerprints([1], num_processes=1, verbose=False)
+        stock.plan_experiments([1])
+        stock.preprocess([1], configurations=["3d_fullres"], num_processes=[1])
+        assert main(["priors", "1", "--encoder", str(write_tiny_encoder(root / "encoder"))]) == 0
+        yield Lab(root)
+
+
+@pytest.fixture(scope="package")
+def model(lab):
+    return lab.train(lab.configure("shared", "iterations_per_epoch=8", "learning_rate=0.02"))
+
+
+@pytest.fixture
+def images(lab, tmp_path):
+    """The two test cases with their reports, to be changed at will."""
+    return shutil.copytree(lab.images, tmp_path / "images")

@@ -1,0 +1,99 @@
+import pytest
+import torch
+from monai.losses import DiceLoss
+from torch.nn import functional
+
+from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.settings import Settings
+from nnunetv2_umcf.training.loss import SegmentationLoss, Targets
+from nnunetv2_umcf.training.recipes import MATI_RECIPE, WARM_UP_SHARE, halving, one_cycle
+
+REGIONS = Targets([[1, 2, 3], [1, 3], [3]], exclusive=False, ignore_label=4)
+LABELS = Targets([[1], [2], [3]], exclusive=True, ignore_label=4)
+
+
+def rates_of(make_scheduler, learning_rate, steps):
+    optimizer = torch.optim.AdamW([torch.zeros(1, requires_grad=True)], learning_rate)
+    scheduler, rates = make_scheduler(optimizer), []
+    for _ in range(steps):
+        rates.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step()
+    return rates
+
+
+def test_one_cycle_equals_torchs():
+    expected = rates_of(lambda o: torch.optim.lr_scheduler.OneCycleLR(o, 0.01, 91, pct_start=WARM_UP_SHARE), 0.01, 91)
+    settings = Settings(epochs=7, learning_rate=0.01)
+    assert [one_cycle(settings, step, 13) for step in range(91)] == pytest.approx(expected)
+
+
+def test_the_mati_rate_halves_every_ten_epochs():
+    expected = rates_of(lambda optimizer: torch.optim.lr_scheduler.StepLR(optimizer, 30, 0.5), 1e-4, 100)
+    assert [halving(Settings.read({}, MATI_RECIPE.defaults), step, 3) for step in range(100)] == pytest.approx(expected)
+
+
+def example(outputs):
+    torch.manual_seed(0)
+    return torch.randn(2, outputs, 4, 6, 8), torch.randint(0, 4, (2, 1, 4, 6, 8))
+
+
+@pytest.mark.parametrize("batch_dice", [False, True])
+def test_region_loss_equals_monai_and_torch(batch_dice):
+    logits, labels = example(3)
+    truth = torch.cat([labels > 0, (labels == 1) | (labels == 3), labels == 3], dim=1).float()
+    cross_entropy = functional.binary_cross_entropy_with_logits(logits, truth, pos_weight=torch.tensor(2.0))
+    expected = 0.7 * DiceLoss(sigmoid=True, batch=batch_dice)(logits, truth) + 0.3 * cross_entropy
+    torch.testing.assert_close(SegmentationLoss(REGIONS, 0.7, 0.3, 2.0, 1.0, batch_dice)(logits, labels), expected)
+
+
+def test_label_loss_equals_monai_and_torch():
+    logits, labels = example(4)
+    cross_entropy = functional.cross_entropy(
+        logits, labels[:, 0], torch.tensor([1.0, 2, 2, 2]), reduction="none"
+    ).mean()
+    expected = DiceLoss(include_background=False, to_onehot_y=True, softmax=True)(logits, labels) + cross_entropy
+    torch.testing.assert_close(SegmentationLoss(LABELS, 1.0, 1.0, 2.0, 1.0, False)(logits, labels), expected)
+
+
+@pytest.mark.parametrize(("targets", "outputs"), [(REGIONS, 3), (LABELS, 4)])
+def test_ignored_voxels_do_not_count(targets, outputs):
+    (logits, labels), loss = example(outputs), SegmentationLoss(targets, 1.0, 1.0, 2.0, 1.0, False)
+    labels[..., 4:] = 4
+    torch.testing.assert_close(loss(logits, labels), loss(logits[..., :4], labels[..., :4]))
+    assert torch.equal(targets.confusion(logits, labels), targets.confusion(logits[..., :4], labels[..., :4]))
+    assert loss(logits, torch.full_like(labels, 4)) == 0
+
+
+def test_the_head_learns_a_single_voxel_and_nothing_where_labels_are_missing():
+    labels = torch.zeros(1, 1, 4, 4, 12, dtype=torch.int8)
+    labels[..., 1, 3, 1], labels[..., 0, 0, 5] = 3, 4
+    head = torch.zeros(1, 1, 3, 1, 1, 3, requires_grad=True)
+    SegmentationLoss(REGIONS, 1.0, 1.0, 1.0, 1.0, False)(torch.zeros(1, 3, 4, 4, 12), labels, head).backward()
+    assert head.grad.sign().view(3, 3).tolist() == [[-1, 0, 1]] * 3
+
+
+def test_nesting_comes_from_the_regions():
+    assert REGIONS.nesting() == [[1, 0], [2, 0], [2, 1]]
+    assert LABELS.nesting() == []
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("umcf_epoch", 3, "Did you mean 'epochs'"),
+        ("umcf_epochs", 2.5, "whole number"),
+        ("umcf_epochs", True, "whole number"),
+        ("umcf_lambda", 1, "between 0 and 1"),
+        ("umcf_tau", "nan", "above 0"),
+        ("umcf_warm_start", None, "a path"),
+    ],
+)
+def test_bad_settings_are_refused(key, value, message):
+    with pytest.raises(UmcfError, match=message):
+        Settings.read({key: value})
+
+
+def test_settings_survive_the_plans():
+    settings = Settings(lambda_=0.25, epochs=3, learning_rate=1e-5)
+    assert Settings.read(settings.as_keys(), MATI_RECIPE.defaults) == settings
