@@ -1,6 +1,6 @@
 """Times a U-Net's forward pass and training step with stock and with tuned layers.
 
-python benchmarks/layers.py --plan brats --device cpu --threads 2
+python -m benchmarks.layers --plan brats --device cpu --threads 2
 """
 
 import argparse
@@ -37,7 +37,7 @@ class Timing:
     agreement: float  # the share of full-resolution logits with the same sign
 
 
-def _unet(features: Sequence[int], *, training: bool) -> nn.Module:
+def plain_unet(features: Sequence[int], *, training: bool) -> nn.Module:
     return PlainConvUNet(
         input_channels=INPUTS,
         n_stages=len(features),
@@ -97,7 +97,7 @@ def measure(
 ) -> Timing:
     """Times "forward" (one patch) or "step" (forward and backward, two patches, deep supervision)."""
     torch.manual_seed(0)
-    stock = _unet(features, training=work == "step").to(device)
+    stock = plain_unet(features, training=work == "step").to(device)
     images = torch.randn(BATCH[work], INPUTS, *patch, device=device)
     floor = _floor(stock, images, clock)
     networks = stock, tune(copy.deepcopy(stock))

@@ -1,6 +1,6 @@
 """How fast text priors are built: against a phrase-by-phrase loop, at ten times the reports, and on a second run.
 
-python benchmarks/priors.py textbrats_reports.csv [--encoder google-bert/bert-base-uncased]
+python -m benchmarks.priors textbrats_reports.csv [--encoder google-bert/bert-base-uncased]
 """
 
 import argparse

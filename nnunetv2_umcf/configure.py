@@ -10,9 +10,8 @@ import numpy as np
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.cases import channel_files
-from nnunetv2_umcf.files.datasets import Dataset, read_json
+from nnunetv2_umcf.files.datasets import Dataset, read_json, write_json
 from nnunetv2_umcf.files.volumes import read_header
-from nnunetv2_umcf.inference.folders import write_json
 from nnunetv2_umcf.settings import PREFIX, parse_setting
 
 BASE = "3d_fullres"

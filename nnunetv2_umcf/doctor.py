@@ -15,11 +15,10 @@ import torch
 
 from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import available_cpus, map_cases, name_some
-from nnunetv2_umcf.files.cases import find_cases
-from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, Dataset, channel_names, nnunet_folder, read_json
-from nnunetv2_umcf.files.images import read_case, read_mask
-from nnunetv2_umcf.files.volumes import read_header
+from nnunetv2_umcf.files.batch import available_cpus, name_some, refuse
+from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, Dataset, nnunet_folder, read_json
+from nnunetv2_umcf.files.images import read_case
+from nnunetv2_umcf.files.raw_dataset import check_training_cases, raw_cases
 from nnunetv2_umcf.inference.checkpoints import read_checkpoint
 from text_priors import CACHE_NAME, EncoderId, TextPriorError, identify_encoder, stale_cases
 from text_priors.cache import read_cache
@@ -44,11 +43,14 @@ def examine(dataset: Dataset | None) -> Iterator[Finding]:
         "Default encoder": lambda: _encoder(identify_encoder(DEFAULT_ENCODER)),
     }
     if dataset:
-        checks["Training images"] = lambda: _images(dataset, "Tr")
-        checks["Test images"] = lambda: _images(dataset, "Ts")
+        test = dataset.raw / "imagesTs"
+        checks["Training images"] = lambda: f"{check_training_cases(dataset)} cases, each read to its end"
+        checks["Test images"] = lambda: _test_images(dataset)
         checks["Splits"] = lambda: _splits(dataset)
-        checks["Training priors"] = lambda: _cache(dataset.preprocessed, _preprocessed_cases(dataset), dataset, "Tr")
-        checks["Test priors"] = lambda: _cache(dataset.raw / "imagesTs", list(_cases(dataset, "Ts")), dataset, "Ts")
+        checks["Training priors"] = lambda: _cache(
+            dataset.preprocessed, _preprocessed_cases(dataset), dataset.raw / "imagesTr"
+        )
+        checks["Test priors"] = lambda: _cache(test, list(raw_cases(dataset, "imagesTs")), test)
         checks["Checkpoints"] = lambda: _checkpoints(dataset)
     for topic, check in checks.items():
         try:
@@ -96,32 +98,19 @@ def _encoder(encoder: EncoderId) -> str:
     return f"{encoder}, not on this machine (needed only to encode new reports)"
 
 
-def _cases(dataset: Dataset, part: str) -> dict[str, list[Path]]:
-    folder = dataset.raw / f"images{part}"
-    if not folder.is_dir() or (part == "Ts" and not any(folder.iterdir())):
-        return {}
-    description = read_json(dataset.raw / "dataset.json")
-    return find_cases(folder, channel_names(description), description["file_ending"])
-
-
-def _images(dataset: Dataset, part: str) -> str:
-    cases = _cases(dataset, part)
-
-    def check(case_id: str) -> None:
+def _test_images(dataset: Dataset) -> str:
+    cases, faults = raw_cases(dataset, "imagesTs"), []
+    for case_id, files in cases.items():
         try:
-            read_case(case_id, cases[case_id])
+            read_case(case_id, files)
         except UmcfError as error:
-            raise UmcfError(str(error).removeprefix(f"Case {case_id}: ")) from None
-        if part == "Tr":
-            ending = read_json(dataset.raw / "dataset.json")["file_ending"]
-            read_mask(dataset.raw / "labelsTr" / f"{case_id}{ending}", like=read_header(cases[case_id][0]))
-
-    map_cases(check, cases, "Reading")
-    return f"{len(cases)} cases, each read to its end" if cases else f"none in {dataset.raw / f'images{part}'}"
+            faults.append(str(error))
+    refuse(faults)
+    return f"{len(cases)} cases, each read to its end"
 
 
 def _preprocessed_cases(dataset: Dataset) -> list[str]:
-    return sorted({*_cases(dataset, "Tr"), *(path.stem for path in dataset.preprocessed.glob("*/*.pkl"))})
+    return sorted({*raw_cases(dataset, "imagesTr"), *(path.stem for path in dataset.preprocessed.glob("*/*.pkl"))})
 
 
 def _splits(dataset: Dataset) -> str:
@@ -135,12 +124,12 @@ def _splits(dataset: Dataset) -> str:
     return f"{len(splits)} folds of {len(in_a_fold)} cases"
 
 
-def _cache(folder: Path, case_ids: list[str], dataset: Dataset, part: str) -> str:
+def _cache(folder: Path, case_ids: list[str], reports: Path) -> str:
     cache = read_cache(folder / CACHE_NAME)
     if cache is None:
         return "no cache (umcf priors makes one)"
-    if stale := stale_cases(folder / CACHE_NAME, case_ids, dataset.raw / f"images{part}"):
-        raise UmcfError(f"The reports of {name_some(stale)} have changed. Run: umcf priors {dataset.name}")
+    if stale := stale_cases(folder / CACHE_NAME, case_ids, reports):
+        raise UmcfError(f"The reports of {name_some(stale)} have changed. Run umcf priors again.")
     with_report = sum(case_id in cache.cases for case_id in case_ids)
     return f"{with_report} of {len(case_ids)} cases have a report; {_encoder(cache.index.encoder)}"
 

@@ -13,7 +13,7 @@ MODEL_KEY = PREFIX + "model"  # not a setting: what the trainer found out and th
 
 
 def _setting(default: Any, allowed: str, check: Callable[[Any], bool]) -> Any:
-    return field(default=default, metadata={"allowed": allowed, "check": check})
+    return field(default=default, metadata={"type": type(default), "allowed": allowed, "check": check})
 
 
 def _count(default: int, least: int = 1) -> Any:
@@ -79,7 +79,7 @@ def parse_setting(name: str, value: object) -> Any:
         raise UmcfError(f"There is no setting {name!r}.{guess} The settings are: {', '.join(_FIELDS)}.")
     spec = _FIELDS[name]
     try:
-        parsed = type(spec.default)(str(value))
+        parsed = spec.metadata["type"](str(value))
         if value is not None and spec.metadata["check"](parsed):
             return parsed
     except ValueError:

@@ -4,6 +4,7 @@ import pytest
 
 
 def pytest_addoption(parser):
+    parser.addoption("--demo", action="store_true", help="also run umcf demo, which downloads an encoder")
     parser.addoption(
         "--real-data", type=Path, help="folder with real BraTS cases and reports (see docs/architecture.md)"
     )

@@ -17,7 +17,7 @@ MOST_PHRASES = 10
 def draw_explanation(case: Explanation) -> Figure:
     figure = Figure(figsize=(13, 11), layout="constrained")
     figure.suptitle(case.case_id, fontsize=14, parse_math=False)
-    top, middle, bottom = figure.subfigures(3, 1, height_ratios=[1.1, 1, 1.1])
+    top, middle, bottom = figure.subfigures(3, 1, squeeze=False, height_ratios=[1.1, 1, 1.1])[:, 0]
     point, brain = through_tumour(case.mask), case.image != 0
 
     def plane(axes: Axes, name: str, title: str) -> Plane:
@@ -62,10 +62,9 @@ def _draw_phrases(axes: Axes, case: Explanation) -> None:
         axes.axis("off")
         axes.text(0.5, 0.5, "No report: the generic prior was used.", ha="center", fontsize=12)
         return
-    labels = [
-        f"{textwrap.shorten(phrase.text, 70, placeholder='…')} [{', '.join(filter(None, [phrase.status, phrase.side]))}]"
-        for phrase, _ in shown
-    ]
+    texts = (textwrap.shorten(phrase.text, 70, placeholder="…") for phrase, _ in shown)
+    tags = (", ".join(filter(None, [phrase.status, phrase.side])) for phrase, _ in shown)
+    labels = [f"{text} [{tag}]" for text, tag in zip(texts, tags, strict=True)]
     axes.barh(range(len(shown)), [share for _, share in shown], color="#0072B2")
     axes.set_yticks(range(len(shown)), labels, fontsize=9, parse_math=False)
     axes.invert_yaxis()

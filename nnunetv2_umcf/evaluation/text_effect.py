@@ -101,7 +101,7 @@ def swap_reports(priors: Mapping[str, Prior], encoder: EncoderId) -> dict[str, P
 def reported_side(phrases: Sequence[Phrase]) -> str | None:
     """The side that more than half of the present findings with a side are on, if it is left or right."""
     sides = Counter(phrase.side for phrase in phrases if phrase.status == "present" and phrase.side)
-    return next((side for side in OTHER_SIDE if 2 * sides[side] > sides.total()), None)
+    return next((side for side in OTHER_SIDE.values() if 2 * sides[side] > sides.total()), None)
 
 
 def tumour_side(tumour: np.ndarray, properties: Mapping[str, Any], transpose_forward: Sequence[int]) -> str | None:

@@ -40,7 +40,7 @@ def _routed(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[...
                 "the network. Install nnunetv2 2.8.1, or use `umcf predict`."
             )
         predictor = UmcfPredictor.__new__(UmcfPredictor)
-        vars(predictor).update(vars(self))
+        predictor.__dict__.update(self.__dict__)
         predictor.prepare()
         return ours(predictor, *args, **kwargs)
 

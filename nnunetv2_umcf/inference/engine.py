@@ -110,7 +110,7 @@ class Engine(nnUNetPredictor):
         preprocessor, box = self.configuration_manager.preprocessor_class(verbose=self.verbose), _nonzero_box(image)
         if type(preprocessor) is not DefaultPreprocessor:
             box = [[0, size] for size in image.shape[1:]]
-        cropped = image[(..., *(slice(*span) for span in box))]
+        cropped = image[:, *(slice(*span) for span in box)]
         properties = dict(properties)
         data = preprocessor.run_case_npy(
             cropped, None, properties, self.plans_manager, self.configuration_manager, self.dataset_json
@@ -164,7 +164,7 @@ class Engine(nnUNetPredictor):
 
 
 def _nonzero_box(image: np.ndarray) -> list[list[int]]:
-    signal = image.any(0)
+    signal = np.asarray(image.any(0))
     if not signal.any():
         raise UmcfError("The image is 0 everywhere. Give the real sequences.")
     spans = [np.flatnonzero(signal.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]

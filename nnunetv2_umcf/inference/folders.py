@@ -1,22 +1,14 @@
 """The output folder of a prediction: what may go there, what is there already, and the records beside the masks."""
 
-import json
 import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.datasets import read_json
+from nnunetv2_umcf.files.datasets import read_json, write_json
 from nnunetv2_umcf.files.images import is_whole
-from text_priors.atomic import atomic_path
 
 DATA_FOLDERS = ("imagesTr", "imagesTs", "labelsTr", "labelsTs", "gt_segmentations")
-
-
-def write_json(content: Any, path: Path) -> None:
-    with atomic_path(path) as draft:
-        draft.write_text(json.dumps(content, indent=4, default=str), encoding="utf-8")
 
 
 def refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:

@@ -1,5 +1,6 @@
 """nnU-Net's predictor interface over our engine: the same arguments and outputs, and each case's own report."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from torch import Tensor
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import available_cpus, refuse
 from nnunetv2_umcf.files.cases import find_cases
+from nnunetv2_umcf.files.datasets import write_json
 from nnunetv2_umcf.files.images import check_headers, clean_sequences
 from nnunetv2_umcf.inference import folders
 from nnunetv2_umcf.inference.engine import Engine
@@ -58,9 +60,9 @@ class UmcfPredictor(Engine):
         if stems:
             output = next(iter(stems.values())).parent
             output.mkdir(parents=True, exist_ok=True)
-            folders.write_json(arguments, output / "predict_from_raw_data_args.json")
-            folders.write_json(self.dataset_json, output / "dataset.json")
-            folders.write_json(self.plans_manager.plans, output / "plans.json")
+            write_json(json.loads(json.dumps(arguments, default=str)), output / "predict_from_raw_data_args.json")
+            write_json(self.dataset_json, output / "dataset.json")
+            write_json(self.plans_manager.plans, output / "plans.json")
             if self.encoder:
                 part = part_id if num_parts > 1 else None
                 print(folders.note_reports(output, {case_id: case_id in priors for case_id in cases}, part))

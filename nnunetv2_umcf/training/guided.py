@@ -62,11 +62,11 @@ class GuidedTrainer(Trainer):
 
     def _save_debug_information(self) -> None:
         """nnU-Net writes every attribute to debug.json, which goes into exported models. Reports must not."""
-        private = {name: vars(self).pop(name) for name in ("priors", "text", "_generic")}
+        private = {name: self.__dict__.pop(name) for name in ("priors", "text", "_generic")}
         try:
             super()._save_debug_information()
         finally:
-            vars(self).update(private)
+            self.__dict__.update(private)
 
 
 def _look_up(priors: Mapping[str, Prior], width: int, length: int, keys: Sequence[str | None]) -> TextPrior:

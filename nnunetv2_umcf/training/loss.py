@@ -59,15 +59,15 @@ class SegmentationLoss:
             score = self._score(output, _nearest(truth, grid), _nearest(counted, grid), exclusive, self.batch_dice)
             terms.append(weight / sum(weights) * score)
         if head_logits is not None:
-            terms.append(self.head_weight * self._head(head_logits, truth, counted))
+            terms.append(self.head_weight * self.head(head_logits, truth, counted))
         return torch.stack(terms).sum()
 
-    def _head(self, head_logits: Tensor, truth: Tensor, counted: Tensor) -> Tensor:
+    def head(self, head_logits: Tensor, truth: Tensor, counted: Tensor) -> Tensor:
         """A cell holds a region if any voxel does: sampling at 4³ would lose most enhancing tumour."""
         grid = list(head_logits.shape[3:])
-        pooled = functional.adaptive_max_pool3d(truth, grid)
+        pooled = _any_in_cell(truth, grid)
         # Where some voxels are ignored, a cell can be known to hold a region, but not to lack it.
-        known = pooled.maximum(1 - functional.adaptive_max_pool3d(1 - counted, grid))
+        known = pooled.maximum(1 - _any_in_cell(1 - counted, grid))
         scores = [self._score(logits, pooled, known, False, True) for logits in head_logits.unbind(1)]
         return torch.stack(scores).mean()
 
@@ -93,6 +93,15 @@ def _soft_dice(probabilities: Tensor, truth: Tensor, batch_dice: bool) -> Tensor
         sums = all_reduce(sums.sum(1)) if distributed.is_initialized() else sums.sum(1)
     overlap, total = sums + 1e-5
     return (overlap / total).mean()
+
+
+def _any_in_cell(mask: Tensor, grid: list[int]) -> Tensor:
+    if any(size % cells for size, cells in zip(mask.shape[2:], grid, strict=True)):
+        return functional.adaptive_max_pool3d(mask, grid)
+    # The same, but in parallel within each cell: a cell of the BraTS plan has 32³ voxels.
+    for axis, cells in enumerate(grid, 2):
+        mask = mask.unflatten(axis, (cells, -1)).amax(axis + 1)
+    return mask
 
 
 def _nearest(mask: Tensor, grid: Sequence[int]) -> Tensor:

@@ -73,6 +73,6 @@ class SavingTrainer(PreparedTrainer):
     def diverged(self, finding: str) -> UmcfError:
         return UmcfError(
             f"{finding} Training has stopped, and the checkpoints in {self.output_folder} are from before that. Look "
-            "for NaN or extreme intensities in the images (umcf doctor N checks them), or lower the learning rate "
+            "for extreme intensities in the images, or lower the learning rate "
             f"from {self.initial_lr:g} (umcf configure N NAME --set learning_rate=...)."
         )

@@ -16,7 +16,7 @@ class StopRequest:
     def __enter__(self) -> "StopRequest":
         self._number = 0
         # Over gloo, so that the ranks agree on the host and no one waits for a GPU.
-        self._ranks = distributed.new_group(backend="gloo") if distributed.is_initialized() else None
+        self._ranks: Any = distributed.new_group(backend="gloo") if distributed.is_initialized() else None
         numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
         self._previous = {number: signal.signal(number, self._note) for number in numbers}
         return self
@@ -26,6 +26,8 @@ class StopRequest:
             signal.signal(number, handler)
 
     def _note(self, number: int, _frame: Any) -> None:
+        if number == self._number == signal.SIGINT:
+            raise KeyboardInterrupt  # a second Ctrl-C does not wait
         self._number = number
 
     def received(self) -> int:

@@ -1,5 +1,6 @@
 """The shared trainer's loop. No step waits for the device; losses are fetched once an epoch."""
 
+import os
 import shutil
 import signal
 import time
@@ -13,7 +14,8 @@ import torch
 from torch import Tensor, distributed
 
 from nnunetv2_umcf.evaluation.folds import VALIDATION
-from nnunetv2_umcf.inference.folders import write_json
+from nnunetv2_umcf.files.datasets import RAW, Dataset, write_json
+from nnunetv2_umcf.files.raw_dataset import check_training_cases
 from nnunetv2_umcf.inference.model_record import unwrap
 from nnunetv2_umcf.networks.umcf_unet import WithHead
 from nnunetv2_umcf.training.batches import Batch
@@ -58,6 +60,8 @@ class Trainer(SavingTrainer):
         self.set_deep_supervision_enabled(True)
         self.print_plans()
         if self.local_rank == 0:
+            if self.step == 0 and os.environ.get(RAW):  # a cluster node may have only the preprocessed data
+                check_training_cases(Dataset(self.plans_manager.dataset_name))
             if self.step == 0 and (kept := set_aside(fold, keep=Path(self.log_file))):
                 self.print_to_log_file(f"This fold was trained before. That model is now in {kept}.")
             for draft in fold.glob(".partial-*"):  # of a run that was killed while it saved
@@ -67,8 +71,7 @@ class Trainer(SavingTrainer):
             write_json(self.dataset_json, fold.parent / "dataset.json")
             shutil.copy(Path(self.preprocessed_dataset_folder_base, "dataset_fingerprint.json"), fold.parent)
             self._save_debug_information()
-        if self.is_ddp:
-            distributed.barrier()
+        self._wait_for_all_ranks()
 
     def learning_rate(self, step: int) -> float:
         return self.recipe.schedule(self.settings, step, self.num_iterations_per_epoch)
@@ -112,6 +115,7 @@ class Trainer(SavingTrainer):
             if number := stop.received():
                 self.save_checkpoint(Path(self.output_folder, LATEST))
                 self.print_to_log_file(f"{signal.Signals(number).name}: stopped after step {self.step}. Use --c.")
+                self._wait_for_all_ranks()
                 raise SystemExit(128 + number)
             asked = time.monotonic()
             batch = next(batches)
@@ -174,6 +178,10 @@ class Trainer(SavingTrainer):
 
     def _log(self, name: str, value: Any) -> None:
         self.logger.log(name, value, self.current_epoch)
+
+    def _wait_for_all_ranks(self) -> None:
+        if self.is_ddp:
+            distributed.barrier()
 
     def _sum_over_ranks(self, values: Tensor) -> Tensor:
         if self.is_ddp:

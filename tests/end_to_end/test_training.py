@@ -1,13 +1,18 @@
 import errno
 import json
+import multiprocessing
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
 import torch
@@ -317,3 +322,63 @@ def test_two_ranks_get_the_gradients_of_one_process(lab, tmp_path, no_report_sha
         for rank in range(2):
             found = torch.cat([part.flatten() for part in torch.load(tmp_path / f"{trainer_name}{rank}.pt")[0]])
             assert (found - expected).norm() < 1e-3 * expected.norm()
+
+
+def spoil(path, change):
+    image = nib.load(path)
+    nib.save(nib.Nifti1Image(change(image.get_fdata(dtype=np.float32)), image.affine), path)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-2000]), "003_0001.nii.gz"),
+        (lambda path: path.unlink(), "003_0001"),
+        (lambda path: spoil(path, np.zeros_like), "003_0001.nii.gz is 0 everywhere"),
+        (lambda path: spoil(path, lambda data: np.where(data == 0, np.nan, data)), "003: its background is NaN"),
+    ],
+)
+def test_training_refuses_raw_files_that_nnunet_preprocesses_in_silence(lab, damage, message):
+    path = lab.raw / "imagesTr" / "BraTS20_Training_003_0001.nii.gz"
+    original = path.read_bytes()
+    try:
+        damage(path)
+        with pytest.raises(UmcfError, match=message):
+            lab.train(lab.configure("damaged"), BASELINE)
+    finally:
+        path.write_bytes(original)
+
+
+def test_a_compiled_network_and_loss_train_as_one_graph_each(lab, monkeypatch):
+    """What a GPU does, but for the code generator."""
+    graphs = []
+
+    def count(graph, _inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    plain = lab.trainer(lab.configure("compiled", "fusion_iterations=1"))
+    plain.on_train_start()
+    monkeypatch.setattr(Trainer, "_do_i_compile", lambda _: True)
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=count, fullgraph=True))
+    compiled = lab.trainer("compiled")
+    compiled.on_train_start()
+    for batch in plain.batches(True, range(3)):
+        torch.testing.assert_close(compiled.train_step(batch), plain.train_step(batch), atol=0.01, rtol=0)
+    assert len(graphs) == 2
+    compiled.save_checkpoint(Path(compiled.output_folder, "checkpoint_final.pth"))
+    assert weights_of(lab.model("compiled")).keys() == plain.network.state_dict().keys()
+
+
+def test_loader_workers_give_the_same_batches_and_outlive_a_signal(lab, monkeypatch):
+    trainer = lab.trainer(lab.configure("workers"))
+    trainer.initialize()
+    monkeypatch.setenv("nnUNet_n_proc_DA", "1")
+    others = set(multiprocessing.active_children())
+    with closing(trainer.batches(True, range(5, 12))) as batches:
+        first = next(batches)
+        (worker,) = set(multiprocessing.active_children()) - others
+        os.kill(worker.pid, signal.SIGTERM)
+        for step, batch in enumerate([first, *islice(batches, 5)], 5):
+            torch.testing.assert_close(batch.frames, trainer.sampler(True)[step].frames)
+    assert not worker.is_alive()

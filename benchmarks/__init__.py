@@ -1,0 +1,1 @@
+"""Speed and accuracy measurements. Run them from the checkout: python -m benchmarks.NAME."""
