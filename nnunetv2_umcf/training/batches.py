@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from nnunetv2_umcf.fusion import TextPrior
+from nnunetv2_umcf.networks.tuned import memory
 from nnunetv2_umcf.training.intensity import augment_intensities
 from nnunetv2_umcf.training.patches import RawBatch
 from nnunetv2_umcf.training.spatial import OUTSIDE, sample_patch
@@ -30,17 +31,18 @@ class BatchFinisher:
     device: torch.device
 
     def __call__(self, raw: RawBatch) -> Batch:
-        images, label_maps = [], []
-        for place, crop in enumerate(raw.crops):
-            image, labels = sample_patch(crop, self.patch_size, self.device)
+        shape, label_maps = (len(raw.crops), len(self.masked_channels), *self.patch_size), []
+        on_cpu = self.device.type == "cpu"
+        images = memory.empty(shape, torch.float32) if on_cpu else torch.empty(shape, device=self.device)
+        for place, (crop, image) in enumerate(zip(raw.crops, images, strict=True)):
+            labels = sample_patch(crop, image)
             if raw.intensity_seeds:
                 rng = np.random.default_rng(raw.intensity_seeds[place])
                 augment_intensities(image, rng, self.bias_field_probability)
                 inside = (labels[0] != OUTSIDE).to(image.dtype)
                 for channel in np.flatnonzero(self.masked_channels):
                     image[channel].mul_(inside)
-            images.append(image)
             label_maps.append(labels.clamp_min(0))
         frames = raw.frames.to(self.device, non_blocking=True)
         prior = raw.prior.to(self.device) if raw.prior else None
-        return Batch(raw.keys, torch.stack(images), torch.stack(label_maps), frames, prior)
+        return Batch(raw.keys, images, torch.stack(label_maps), frames, prior)

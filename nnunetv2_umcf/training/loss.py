@@ -21,10 +21,10 @@ class Targets:
     ignore_label: int | None
 
     def masks(self, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, 1, *grid) labels -> the foreground masks (batch, regions, *grid), and the voxels that count."""
+        """(batch, 1, *grid) labels -> the foreground masks (batch, regions, *grid), and the voxels that count: 0 or 1."""
         masks = [reduce(torch.logical_or, (labels == label for label in region)) for region in self.foreground]
         counted = torch.ones_like(labels) if self.ignore_label is None else labels != self.ignore_label
-        return torch.cat(masks, dim=1).float(), counted.float()
+        return torch.cat(masks, dim=1).to(torch.uint8), counted.to(torch.uint8)
 
     def nesting(self) -> list[list[int]]:
         """(inner, outer) for each region that lies within another."""
@@ -36,7 +36,7 @@ class Targets:
         truth, counted = self.masks(labels)
         found = (logits == logits.amax(1, keepdim=True))[:, 1:] if self.exclusive else logits > 0
         hits, predicted, actual = (mask.sum((0, *VOXELS)) for mask in (found * truth, found * counted, truth))
-        return torch.stack([hits, predicted - hits, actual - hits])
+        return torch.stack([hits, predicted - hits, actual - hits]).float()
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class SegmentationLoss:
         return torch.stack(scores).mean()
 
     def _score(self, logits: Tensor, truth: Tensor, counted: Tensor, exclusive: bool, batch_dice: bool) -> Tensor:
-        logits = logits.float().contiguous()
+        logits, truth, counted = logits.float().contiguous(), truth.float(), counted.float()
         if exclusive:
             log_background, log_foreground = logits.log_softmax(1).tensor_split([1], dim=1)
             background = 1 - truth.sum(1, keepdim=True)
@@ -97,7 +97,7 @@ def _soft_dice(probabilities: Tensor, truth: Tensor, batch_dice: bool) -> Tensor
 
 def _any_in_cell(mask: Tensor, grid: list[int]) -> Tensor:
     if any(size % cells for size, cells in zip(mask.shape[2:], grid, strict=True)):
-        return functional.adaptive_max_pool3d(mask, grid)
+        return functional.adaptive_max_pool3d(mask.float(), grid)
     # The same, but in parallel within each cell: a cell of the BraTS plan has 32³ voxels.
     for axis, cells in enumerate(grid, 2):
         mask = mask.unflatten(axis, (cells, -1)).amax(axis + 1)

@@ -15,6 +15,7 @@ from nnunetv2_umcf.frame import affine
 ROTATION_DEGREES = 15
 SCALES = (0.7, 1.4)
 ROTATION_PROBABILITY = SCALING_PROBABILITY = 0.2
+SLAB = 8  # planes that a CPU resamples at a time, so that their grid stays in its cache
 OUTSIDE = -1  # nnU-Net's label for voxels beyond the non-zero mask
 
 
@@ -71,17 +72,23 @@ def read_crop(image: Any, labels: Any, to_case: np.ndarray, patch_size: Sequence
     return Crop(image, labels, torch.tensor(sampling.copy(), dtype=torch.float32), ())
 
 
-def sample_patch(crop: Crop, patch_size: Sequence[int], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Turn a crop into the patch's image and labels, on the device, with at most one resampling."""
-    image, labels = crop.image.to(device, non_blocking=True), crop.labels.to(device, non_blocking=True)
+def sample_patch(crop: Crop, patch: Tensor) -> Tensor:
+    """Fill `patch` (channels, *size) from a crop, with at most one resampling, and return its labels."""
+    image, labels = (part.to(patch.device, non_blocking=True) for part in (crop.image, crop.labels))
     if crop.sampling is None:
-        axes = [axis + 1 for axis in crop.flips]
-        return image.flip(axes), labels.flip(axes)
+        for source, target in zip(image, patch, strict=True):  # by channel: small temporaries need no fresh pages
+            target.copy_(source.flip(crop.flips))
+        return labels[0].flip(crop.flips)[None]
 
-    sampling = crop.sampling.to(device, non_blocking=True)
-    z, y, x = (torch.arange(size, device=device)[:, None] * sampling[:, axis] for axis, size in enumerate(patch_size))
-    grid = (z[:, None, None] + (y[:, None] + x + sampling[:, 3]))[None]
-    image = functional.grid_sample(image[None], grid, align_corners=False)[0]
-    # Shifted, so that the zeros which pad the box become OUTSIDE.
-    shifted = functional.grid_sample(labels[None].float() - OUTSIDE, grid, mode="nearest", align_corners=False)[0]
-    return image, shifted.to(labels.dtype) + OUTSIDE
+    sampling = crop.sampling.to(patch.device, non_blocking=True)
+    z, y, x = (
+        torch.arange(n, device=patch.device)[:, None] * sampling[:, axis] for axis, n in enumerate(patch.shape[1:])
+    )
+    shifted = labels.float().sub_(OUTSIDE)  # so that the zeros which pad the box become OUTSIDE
+    plane = y[:, None] + x + sampling[:, 3]
+    slab, pieces = SLAB if patch.device.type == "cpu" else len(z), []
+    for depths, target in zip(z.split(slab), patch.split(slab, dim=1), strict=True):
+        grid = (depths[:, None, None] + plane)[None]
+        target.copy_(functional.grid_sample(image[None], grid, align_corners=False)[0])
+        pieces.append(functional.grid_sample(shifted[None], grid, "nearest", align_corners=False)[0].to(labels.dtype))
+    return torch.cat(pieces, dim=1) + OUTSIDE

@@ -77,7 +77,8 @@ def test_patches_equal_scipys_affine_transform(seed):
     image, labels = rng.normal(size=(1, *SHAPE)).astype(np.float32), rng.integers(0, 4, (1, *SHAPE), np.int8)
     warp = Rotation.from_rotvec(rng.normal(0, 0.2, 3)).as_matrix() * rng.uniform(0.7, 1.4) if seed % 3 else np.eye(3)
     to_case = place_patch(rng.integers(-3, 6, 3), PATCH, warp, [seed % 3])
-    found_image, found_labels = sample_patch(read_crop(image, labels, to_case, PATCH), PATCH, CPU)
+    found_image = torch.empty(1, *PATCH)
+    found_labels = sample_patch(read_crop(image, labels, to_case, PATCH), found_image)
     common = {"matrix": to_case, "output_shape": PATCH, "mode": "grid-constant"}
     np.testing.assert_allclose(found_image[0], ndimage.affine_transform(image[0], order=1, **common), atol=1e-4)
     assert np.mean(found_labels[0].numpy() == ndimage.affine_transform(labels[0], order=0, cval=-1, **common)) > 0.998
