@@ -37,14 +37,14 @@ def draw_explanation(case: Explanation) -> Figure:
     for axes, (stream, weights) in zip(middle.subplots(1, len(case.gates)), case.gates.items(), strict=True):
         heat(axes, f"Gate weight: {STREAM_NAMES[stream]}", weights, "viridis")
 
-    for_phrases, for_volumes = bottom.subplots(1, 2, width_ratios=[2, 1])
+    for_phrases, for_volumes = bottom.subplots(1, 2, width_ratios=[3, 2])
     _draw_phrases(for_phrases, case)
     for_volumes.axis("off")
     legend = [
         Patch(color=label_colour(_own_label(name, case)), label=f"{name}: {volume:.1f} ml")
         for name, volume in case.volumes_ml.items()
     ]
-    for text in for_volumes.legend(handles=legend, title="Predicted volumes", loc="center", fontsize=12).get_texts():
+    for text in for_volumes.legend(handles=legend, title="Predicted volumes", loc="center", fontsize=11).get_texts():
         text.set_parse_math(False)
     return figure
 

@@ -58,7 +58,7 @@ class SlidingWindow:
         weights = self.weights(image.device)
         total, total_weight = torch.empty(0), image.new_zeros(image.shape[1:])
         batch_size = _views_per_batch(math.prod(self.tile_size), device)
-        for start in tqdm(range(0, len(views), batch_size), disable=not self.progress, leave=False, unit="pass"):
+        for start in tqdm(range(0, len(views), batch_size), disable=not self.progress, delay=2, leave=False):
             batch = [
                 (_box(corner, self.tile_size), [axis + 1 for axis in flip])
                 for corner, flip in views[start : start + batch_size]
