@@ -21,7 +21,7 @@ class Targets:
     ignore_label: int | None
 
     def masks(self, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, 1, *grid) labels -> the foreground masks (batch, regions, *grid), and the voxels that count: 0 or 1."""
+        """(batch, 1, *grid) labels -> the regions (batch, regions, *grid) and the voxels that count, as 0 or 1."""
         masks = [reduce(torch.logical_or, (labels == label for label in region)) for region in self.foreground]
         counted = torch.ones_like(labels) if self.ignore_label is None else labels != self.ignore_label
         return torch.cat(masks, dim=1).to(torch.uint8), counted.to(torch.uint8)

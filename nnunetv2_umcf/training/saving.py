@@ -74,5 +74,5 @@ class SavingTrainer(PreparedTrainer):
         return UmcfError(
             f"{finding} Training has stopped, and the checkpoints in {self.output_folder} are from before that. Look "
             "for extreme intensities in the images, or lower the learning rate "
-            f"from {self.initial_lr:g} (umcf configure N NAME --set learning_rate=...)."
+            f"from {self.initial_lr:g} (umcf configure N NAME --set learning_rate=...) and train anew."
         )
