@@ -37,7 +37,7 @@ def draw_phantom(rng: np.random.Generator, side: str) -> tuple[np.ndarray, np.nd
     for name, towards in (("left", 1), ("right", -1)):
         centre = [*rng.uniform(-6, 6, 2), towards * rng.uniform(9.5, 12.5)]
         distance = np.linalg.norm((offsets - centre) / rng.uniform(5.5, 7.5, 3), axis=-1)
-        lesions[name] = np.zeros(shape, np.uint8)
+        lesions[name] = np.zeros(brain.shape, np.uint8)
         for label, radius in SHELLS:
             lesions[name][(distance <= radius) & brain] = label
     tissue = lesions["left"] + lesions["right"]

@@ -30,7 +30,7 @@ def paired_interval(scores: ArrayLike, baseline: ArrayLike, patients: Sequence[s
     """
     if np.shape(scores) != np.shape(baseline) or np.ndim(scores) != 1 or not np.size(scores):
         raise ValueError(f"Need one score per case on each side, got {np.shape(scores)} and {np.shape(baseline)}.")
-    differences = np.subtract(scores, baseline, dtype=float)
+    differences = np.asarray(scores, float) - np.asarray(baseline, float)
     groups = np.arange(differences.size) if patients is None else np.unique(patients, return_inverse=True)[1]
     sums, counts = np.bincount(groups, differences), np.bincount(groups)
     if sums.size < 2:
