@@ -50,7 +50,7 @@ def _phantom(_dataset: Dataset, plans: Mapping[str, Any]) -> dict[str, Any]:
         "patch_size": [32, 32, 32],
         "batch_size": 2,
         "architecture": small_unet(plans["configurations"][BASE], [8, 16, 32, 64]),
-        "umcf_epochs": 12,
+        "umcf_epochs": 16,
         "umcf_iterations_per_epoch": 50,
         "umcf_validation_iterations": 3,
         "umcf_learning_rate": 0.01,
@@ -110,6 +110,8 @@ def configure(
         given, base = PRESETS[preset](dataset, plans), configurations[BASE]
         if any(value != base[key] for key, value in given.items() if key.startswith(("spacing", "resampling"))):
             entry["data_identifier"] = f"{plans_name}_{preset}"
+        elif "spacing" in given:  # so that a later preset for the base cannot give this one other data
+            entry["data_identifier"] = base["data_identifier"]
         entry.update(given)
     entry.update(_parse_change(key.removeprefix(PREFIX), value) for key, value in changes.items())
     configurations[name] = entry

@@ -33,9 +33,9 @@ def draw_phantom(rng: np.random.Generator, side: str) -> tuple[np.ndarray, np.nd
     shape = np.array(GRID.size[::-1])
     offsets = np.moveaxis(np.indices(tuple(shape)), 0, -1) - (shape - 1) / 2
     brain = np.linalg.norm(offsets / (shape / 2 - 1), axis=-1) <= 1
-    lesions = {}
+    lesions, height = {}, rng.uniform(-6, 6)  # one axial plane shows both
     for name, towards in (("left", 1), ("right", -1)):
-        centre = [*rng.uniform(-6, 6, 2), towards * rng.uniform(9.5, 12.5)]
+        centre = [height, rng.uniform(-6, 6), towards * rng.uniform(9.5, 12.5)]
         distance = np.linalg.norm((offsets - centre) / rng.uniform(5.5, 7.5, 3), axis=-1)
         lesions[name] = np.zeros(brain.shape, np.uint8)
         for label, radius in SHELLS:
@@ -56,4 +56,5 @@ def write_phantoms(folder: Path, reports: Path, numbers: Sequence[int], orientat
         for suffix, voxels in zip((*SEQUENCES, "seg"), (*image, labels), strict=True):
             path = folder / case_id / f"{case_id}_{suffix}.nii.gz"
             write_volume(reorient(voxels, GRID.orientation, orientation), GRID.reoriented(orientation), path)
-        (reports / f"{case_id}.txt").write_text(rng.choice(REPORTS).format(side=side), encoding="utf-8")
+        wording = REPORTS[number % len(REPORTS)]  # six cases in a row pair each wording with each side
+        (reports / f"{case_id}.txt").write_text(wording.format(side=side), encoding="utf-8")

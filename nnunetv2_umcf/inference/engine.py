@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -139,8 +140,13 @@ class Engine(nnUNetPredictor):
 
     def average(self, forward: Forward, data: Tensor, frame: np.ndarray) -> Tensor:
         """The mean of `forward` over tiles, flips and folds."""
+        if self.perform_everything_on_device:
+            with suppress(torch.OutOfMemoryError):  # as in nnU-Net, a volume that is too large is summed on the host
+                return self._average(forward, data.to(self.device), frame)
+        return self._average(forward, data, frame)
+
+    def _average(self, forward: Forward, data: Tensor, frame: np.ndarray) -> Tensor:
         window, folds, total = self.window(data.shape[1:]), self.list_of_parameters or [None], torch.zeros(())
-        data = data.to(self.device) if self.perform_everything_on_device else data
         for weights in folds:
             if len(folds) > 1:
                 unwrap(self.network).load_state_dict(weights)

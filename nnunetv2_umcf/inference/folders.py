@@ -1,7 +1,7 @@
 """The output folder of a prediction: what may go there, what is there already, and the records beside the masks."""
 
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from nnunetv2_umcf.errors import UmcfError
@@ -11,15 +11,15 @@ from nnunetv2_umcf.files.images import is_whole
 DATA_FOLDERS = ("imagesTr", "imagesTs", "labelsTr", "labelsTs", "gt_segmentations")
 
 
-def refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
+def refuse_to_overwrite(output: Path) -> None:
     """A prediction writes dataset.json, plans.json and <case> masks, which are names that nnU-Net's own data have."""
     output = output.resolve()
     of_dataset = (output / "dataset.json").exists() and any((output / name).is_dir() for name in DATA_FOLDERS)
     of_model = (output / "plans.json").exists() and any(output.glob("fold_*/checkpoint_*.pth"))
     in_dataset = output.name in DATA_FOLDERS and (output.parent / "dataset.json").exists()
-    if of_dataset or of_model or in_dataset or output in {path.parent.resolve() for path in inputs}:
+    if of_dataset or of_model or in_dataset:
         raise UmcfError(
-            f"The output folder {output} holds a dataset, a model or the input images, whose files a prediction "
+            f"The output folder {output} belongs to a dataset or a model, whose files a prediction "
             "would overwrite or mix with its own. Name a new folder."
         )
 

@@ -1,9 +1,11 @@
 """nnU-Net's predictor interface over our engine: the same arguments and outputs, and each case's own report."""
 
 import json
+import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -49,7 +51,10 @@ class UmcfPredictor(Engine):
         ending, all_cases = self.dataset_json["file_ending"], self.find_cases(source)
         stems = _output_stems(list(all_cases), destination)
         for folder in {stem.parent for stem in stems.values()}:
-            folders.refuse_to_overwrite(folder, (files[0] for files in all_cases.values()))
+            folders.refuse_to_overwrite(folder)
+        inputs = {path.resolve() for files in all_cases.values() for path in files}
+        masks = (Path(f"{stem}{ending}").resolve() for stem in stems.values())
+        refuse([f"The mask {mask} would overwrite an input image. Rename it." for mask in masks if mask in inputs])
         cases = dict(list(all_cases.items())[part_id::num_parts])
         if stems and not overwrite:
             cases = {c: f for c, f in cases.items() if not folders.is_finished(stems[c], ending, save_probabilities)}
@@ -169,8 +174,11 @@ class UmcfPredictor(Engine):
         for case_id, files in cases.items():
             by_folder[Path(source) if isinstance(source, str | Path) else files[0].parent].append(case_id)
         for folder, case_ids in by_folder.items():
-            reports, chosen = self.reports or folder, self.reports is not None
-            found = load_priors(folder / CACHE_NAME, case_ids, reports, self.encoder, chosen=chosen)
+            cache, chosen = folder / CACHE_NAME, self.reports is not None
+            with TemporaryDirectory() as scratch:
+                if chosen:  # on a copy: a cache remembers chosen reports, and later predictions would use them unasked
+                    cache = Path(shutil.copy(cache, scratch)) if cache.exists() else Path(scratch, CACHE_NAME)
+                found = load_priors(cache, case_ids, self.reports or folder, self.encoder, chosen=chosen)
             if found.reports.near_misses:
                 print(found.reports.summary())
             priors.update(found.cases)

@@ -152,6 +152,23 @@ def test_umcf_predict_takes_brats_folders_and_a_folder_of_reports(lab, model, cl
     options = ["-i", cases, "-o", tmp_path / "out", "-m", model, "--reports", lab.root / "reports", "--disable-tta"]
     assert main(["predict", *map(str, options), "--save-probabilities"]) == 0
     np.testing.assert_allclose(probabilities(tmp_path / "out"), probabilities(clean), atol=1e-5)
+    assert sorted(path.name for path in cases.iterdir()) == [FIRST, SECOND]
+
+
+def test_reports_named_for_one_prediction_do_not_reach_the_next(lab, model, clean, images, tmp_path):
+    table = tmp_path / "other.csv"
+    table.write_text(f"case_id,report\n{FIRST},Large mass in the right temporal lobe.\n")
+    load_predictor(model, reports=table, mirror=False).predict_from_files(images, tmp_path / "other", True)
+    assert np.abs(probabilities(tmp_path / "other") - probabilities(clean)).max() > 1e-4
+    assert json.loads((tmp_path / "other" / "reports_used.json").read_text()) == {FIRST: True, SECOND: False}
+    later = lab.predict(model, images, tmp_path / "later", save_probabilities=True)
+    np.testing.assert_allclose(probabilities(later), probabilities(clean), atol=1e-5)
+
+
+def test_a_mask_cannot_replace_its_image(lab, model, images):
+    files = sorted(map(str, images.glob(f"{FIRST}_*")))
+    with pytest.raises(UmcfError, match="would overwrite an input"):
+        lab.stock_predictor(model).predict_from_files([files], [files[0].removesuffix(".nii.gz")])
 
 
 def test_umcf_and_modaunetr_combine_in_nnunets_ensemble(lab, clean, tmp_path):
