@@ -1,6 +1,9 @@
 """Options of the commands that run a trained model."""
 
 import argparse
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,19 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: cuda if there is one)")
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Importing torch and nnU-Net makes very many lasting objects. Walking them again and again costs seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # once: a later model must stay collectable
+            gc.freeze()
+        gc.enable()
+
+
+@_without_collecting()
 def load_model(args: argparse.Namespace, folds: list[str] | None = None) -> Any:
     from nnunetv2_umcf.inference.predictor import load_predictor
 

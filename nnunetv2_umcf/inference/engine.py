@@ -1,6 +1,7 @@
 """A loaded model: turns one case, with its report, into logits. Files and folders are the predictor's business."""
 
 import math
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,11 +11,13 @@ import numpy as np
 import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from nnunetv2.preprocessing.preprocessors.default_preprocessor import DefaultPreprocessor
+from nnunetv2.utilities.find_class_by_name import recursive_find_python_class
 from nnunetv2.utilities.find_objects import recursive_find_trainer_class_by_name
 from nnunetv2.utilities.label_handling.label_handling import determine_num_input_channels
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from torch import Tensor
 
+from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import channel_names, read_json
 from nnunetv2_umcf.files.images import read_case
@@ -60,7 +63,7 @@ class Engine(nnUNetPredictor):
         plans = PlansManager(read_json(folder / "plans.json"))
         configuration = plans.get_configuration(first["init_args"]["configuration"])
         require_supported(plans, configuration)
-        network = recursive_find_trainer_class_by_name(first["trainer_name"]).build_network_architecture(
+        network = _find_trainer(first).build_network_architecture(
             plans,
             configuration,
             determine_num_input_channels(plans, configuration, dataset_json),
@@ -167,6 +170,17 @@ class Engine(nnUNetPredictor):
             whole = np.maximum(-(-np.array(shape) // multiple) * multiple, patch_size)
             return SlidingWindow(whole.tolist(), gaussian=False)
         return SlidingWindow(patch_size, self.tile_step_size, (), self.use_gaussian, self.allow_tqdm)
+
+
+def _find_trainer(checkpoint: dict[str, Any]) -> Any:
+    """For our checkpoints, pass over nnU-Net's own trainers: it would first import them all, which takes seconds."""
+    name = checkpoint["trainer_name"]
+    folders = os.environ.get(SEARCH_PATH_VARIABLE, "").split(os.pathsep) if "umcf_step" in checkpoint else []
+    found = (
+        recursive_find_python_class(folder, name, None, cleanup_imports_from_base_folder=True)
+        for folder in filter(os.path.isdir, folders)
+    )
+    return next(filter(None, found), None) or recursive_find_trainer_class_by_name(name)
 
 
 def _nonzero_box(image: np.ndarray) -> list[list[int]]:
