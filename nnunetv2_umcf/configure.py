@@ -10,7 +10,7 @@ import numpy as np
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.cases import channel_files
-from nnunetv2_umcf.files.datasets import Dataset, read_json, write_json
+from nnunetv2_umcf.files.datasets import Dataset, read_json, reorients, write_json
 from nnunetv2_umcf.files.volumes import read_header
 from nnunetv2_umcf.settings import PREFIX, parse_setting
 
@@ -66,7 +66,7 @@ def _mati_paper(dataset: Dataset, plans: Mapping[str, Any]) -> dict[str, Any]:
     if not cases:
         raise UmcfError(f"The preset mati-paper needs the images' size, but {dataset.raw / 'imagesTr'} holds none.")
     grid = read_header(next(iter(cases.values()))[0][0]).grid
-    if plans["image_reader_writer"].endswith("WithReorient"):
+    if reorients(plans["image_reader_writer"]):
         grid = grid.reoriented("RAS")
     extent_mm = np.multiply(grid.size, grid.spacing)[::-1][plans["transpose_forward"]]
     base = plans["configurations"][BASE]
@@ -142,4 +142,4 @@ def _preprocess_if_missing(dataset: Dataset, plans: Mapping[str, Any], name: str
     if min(done, references) < read_json(dataset.preprocessed / "dataset.json")["numTraining"]:
         from nnunetv2.experiment_planning.plan_and_preprocess_api import preprocess_dataset  # imports torch
 
-        preprocess_dataset(int(dataset.name[7:10]), plans["plans_name"], [name], [min(4, available_cpus())])
+        preprocess_dataset(dataset.number, plans["plans_name"], [name], [min(4, available_cpus())])

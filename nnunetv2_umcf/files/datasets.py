@@ -28,6 +28,10 @@ class Dataset:
     name: str
 
     @property
+    def number(self) -> int:
+        return int(self.name.removeprefix("Dataset")[:3])
+
+    @property
     def raw(self) -> Path:
         return nnunet_folder(RAW) / self.name
 
@@ -80,6 +84,11 @@ def label_regions(dataset_json: Mapping[str, Any]) -> dict[str, list[int]]:
         labels = {name: int(value) for value, name in labels.items()}
     regions = {name: [*map(int, v)] if isinstance(v, list | tuple) else [int(v)] for name, v in labels.items()}
     return {name: values for name, values in regions.items() if name != "ignore" and any(values)}
+
+
+def reorients(reader_name: str) -> bool:
+    """Whether this nnU-Net reader brings every image to RAS."""
+    return reader_name.endswith("WithReorient")
 
 
 def channel_names(dataset_json: Mapping[str, Any]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import map_cases
 from nnunetv2_umcf.files.cases import channel_files, find_cases
-from nnunetv2_umcf.files.datasets import Dataset, channel_names, read_json
+from nnunetv2_umcf.files.datasets import Dataset, channel_names, read_json, reorients
 from nnunetv2_umcf.files.grid import reorient
 from nnunetv2_umcf.files.images import clean_sequences, read_headers, read_mask
 from nnunetv2_umcf.files.volumes import read_voxels
@@ -26,12 +26,12 @@ def check_training_cases(dataset: Dataset) -> int:
     """Read every training image and mask to its end, refuse all faults at once, and return the number of cases."""
     cases = raw_cases(dataset, "imagesTr")
     description = read_json(dataset.raw / "dataset.json") if cases else {}
-    reorients = description.get("overwrite_image_reader_writer", "").endswith("WithReorient")
+    reader = description.get("overwrite_image_reader_writer", "")
 
     def check(case_id: str) -> None:
         mask = dataset.raw / "labelsTr" / f"{case_id}{description['file_ending']}"
         headers = read_headers([*cases[case_id], mask])
-        if not reorients and len({header.grid.orientation for header in headers}) > 1:
+        if not reorients(reader) and len({header.grid.orientation for header in headers}) > 1:
             stored = ", ".join(f"{header.path.name} as {header.grid.orientation}" for header in headers)
             raise UmcfError(
                 f'nnU-Net has stacked {stored}. Add "overwrite_image_reader_writer": "SimpleITKIOWithReorient" to '

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.datasets import channel_names, read_json
+from nnunetv2_umcf.files.datasets import channel_names, read_json, reorients
 from nnunetv2_umcf.files.images import read_case
 from nnunetv2_umcf.files.volumes import read_header
 from nnunetv2_umcf.frame import case_frame
@@ -101,7 +101,7 @@ class Engine(nnUNetPredictor):
 
     @property
     def reader_reorients(self) -> bool:
-        return self.plans_manager.plans["image_reader_writer"].endswith("WithReorient")
+        return reorients(self.plans_manager.plans["image_reader_writer"])
 
     def read(self, case_id: str, files: Sequence[Path]) -> tuple[np.ndarray, dict[str, Any]]:
         """Read a case in the orientation of the training images, which a stock model records only in its reader."""

@@ -18,6 +18,7 @@ from torch import distributed, nn
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import available_cpus, name_some
+from nnunetv2_umcf.files.datasets import Dataset, reorients
 from nnunetv2_umcf.frame import affine, axis_directions
 from nnunetv2_umcf.fusion import TextPrior
 from nnunetv2_umcf.inference import adapter
@@ -177,7 +178,8 @@ class PreparedTrainer(nnUNetTrainer):
 
     def _find_cases(self) -> None:
         folder = Path(self.preprocessed_dataset_folder)
-        remedy = f"Run nnUNetv2_preprocess -d {int(self.plans_manager.dataset_name[7:10])} -c {self.configuration_name}"
+        number = Dataset(self.plans_manager.dataset_name).number
+        remedy = f"Run nnUNetv2_preprocess -d {number} -c {self.configuration_name}"
         # nnU-Net writes a case's .pkl last.
         self.case_ids = sorted(path.stem for path in folder.glob("*.pkl"))
         if len(self.case_ids) < self.dataset_json["numTraining"]:
@@ -197,7 +199,7 @@ class PreparedTrainer(nnUNetTrainer):
 
     def _orientation(self) -> str:
         """The commonest orientation of the preprocessed cases. Prediction brings every input to it."""
-        if self.plans_manager.plans["image_reader_writer"].endswith("WithReorient"):
+        if reorients(self.plans_manager.plans["image_reader_writer"]):
             return "RAS"
         properties = (load_pickle(f"{self.preprocessed_dataset_folder}/{case_id}.pkl") for case_id in self.case_ids)
         codes = Counter("".join(aff2axcodes(affine(axis_directions(case), 0))) for case in properties)
