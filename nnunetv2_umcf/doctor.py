@@ -1,6 +1,5 @@
 """What is installed and in use, and what is wrong with it. Nothing here writes or downloads."""
 
-import os
 import pkgutil
 import runpy
 import shutil
@@ -13,16 +12,17 @@ from typing import NamedTuple
 import nnunetv2
 import torch
 
-from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE
+from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE, search_path
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import available_cpus, name_some, refuse
+from nnunetv2_umcf.files.batch import available_cpus, map_cases
 from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, Dataset, nnunet_folder, read_json
-from nnunetv2_umcf.files.images import read_case
+from nnunetv2_umcf.files.images import read_sequences
 from nnunetv2_umcf.files.raw_dataset import check_training_cases, raw_cases
 from nnunetv2_umcf.inference.checkpoints import read_checkpoint
 from text_priors import CACHE_NAME, EncoderId, TextPriorError, identify_encoder, stale_cases
 from text_priors.cache import read_cache
 from text_priors.encoders import DEFAULT_ENCODER, encoder_folder
+from text_priors.errors import name_some
 
 NNUNET_VERSION = "2.8.1"
 
@@ -69,8 +69,7 @@ def _nnunet() -> str:
 
 
 def _trainers() -> str:
-    folders = os.environ.get(SEARCH_PATH_VARIABLE, "").split(os.pathsep)
-    ours = next((folder for folder in folders if Path(folder, "umcf_paper_trainers.py").is_file()), None)
+    ours = next((folder for folder in search_path() if Path(folder, "umcf_paper_trainers.py").is_file()), None)
     if ours is None:
         raise UmcfError(
             f"{SEARCH_PATH_VARIABLE} does not name our trainers, so Python did not run nnunetv2_umcf.pth at its start. "
@@ -99,13 +98,8 @@ def _encoder(encoder: EncoderId) -> str:
 
 
 def _test_images(dataset: Dataset) -> str:
-    cases, faults = raw_cases(dataset, "imagesTs"), []
-    for case_id, files in cases.items():
-        try:
-            read_case(case_id, files)
-        except UmcfError as error:
-            faults.append(str(error))
-    refuse(faults)
+    cases = raw_cases(dataset, "imagesTs")
+    map_cases(lambda case_id: read_sequences(cases[case_id])[1], cases, "Checking the test cases")
     return f"{len(cases)} cases, each read to its end"
 
 
@@ -114,7 +108,7 @@ def _preprocessed_cases(dataset: Dataset) -> list[str]:
 
 
 def _splits(dataset: Dataset) -> str:
-    path = dataset.preprocessed / "splits_final.json"
+    path = dataset.splits_file
     if not path.is_file():
         return "none yet; the first training makes them"
     splits = read_json(path)

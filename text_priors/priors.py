@@ -13,9 +13,9 @@ from filelock import FileLock
 from text_priors import sources
 from text_priors.cache import Cache, Index, Prior, read_cache, write_cache
 from text_priors.encoders import DEFAULT_ENCODER, EncoderId, identify_encoder
-from text_priors.errors import TextPriorError
+from text_priors.errors import TextPriorError, name_some
 from text_priors.phrases import Phrase, phrases_by_case, rules_digest
-from text_priors.reports import Reports, listed
+from text_priors.reports import Reports
 from text_priors.vocabulary import generic_phrases
 
 logger = logging.getLogger(__name__)
@@ -152,22 +152,22 @@ class _Request:
         if unchecked and not same_encoder:
             raise TextPriorError(
                 f"{self.cache} was made with {before.encoder}, but {encoder} is needed, and the reports of "
-                f"{listed(unchecked)} are not in {source or 'reach'} to be encoded again. Put them back, or run `umcf "
-                "priors` with that encoder where they are. To go without them, delete the cache."
+                f"{name_some(unchecked)} are not in {source or 'reach'} to be encoded again. Put them back, or run "
+                "`umcf priors` with that encoder where they are. To go without them, delete the cache."
             )
         notices = []
         if unchecked:
             notices.append(
-                f"The reports of {listed(unchecked)} are not in {source or 'reach'}, so their priors come from "
+                f"The reports of {name_some(unchecked)} are not in {source or 'reach'}, so their priors come from "
                 f"{self.cache} alone. To go without them, delete that file."
             )
         elif deleted := [case for case in before.phrases if at_hand and case not in found.texts]:
-            notices.append(f"No longer a report in {source}, so no longer a prior: {listed(deleted)}.")
+            notices.append(f"No longer a report in {source}, so no longer a prior: {name_some(deleted)}.")
 
         if remembered and self.reports and not self.chosen and (overruled := sources.differing(self.reports, found)):
             notices.append(
-                f"The reports come from {source}, not from the differing ones beside the images ({listed(overruled)}). "
-                f"To use those, run `umcf priors` with --reports {self.reports}."
+                f"The reports come from {source}, not from the differing ones beside the images "
+                f"({name_some(overruled)}). To use those, run `umcf priors` with --reports {self.reports}."
             )
 
         digests = {case: before.digests[case] for case in kept}

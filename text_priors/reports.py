@@ -2,11 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from text_priors.errors import TextPriorError
+from text_priors.errors import TextPriorError, name_some
 from text_priors.files import read_text, tidy
 from text_priors.tables import TABLE_SUFFIXES, Pair, read_delimited, read_table
 
@@ -14,7 +14,6 @@ _NOT_A_REPORT = re.compile(r"readme|licen[sc]e|citation|changelog|requirements|n
 _NAME_ENDING = re.compile(r"(?:[ _.-](?:flair_text|report|text|findings|txt|nii|gz))+$", re.I)
 _PLACEHOLDER = re.compile(r"[\W_]*(?:#?n/?a|nan|null)?[\W_]*", re.I)
 _FOLDER_DEPTH = 3
-_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -38,18 +37,13 @@ class Reports:
     def summary(self) -> str:
         lines = [f"{len(self.texts)} of {len(self.texts) + len(self.missing)} cases have a report."]
         if self.missing:
-            lines.append(f"Without a report: {listed(self.missing)}.")
+            lines.append(f"Without a report: {name_some(self.missing)}.")
         if self.unmatched:
-            lines.append(f"Reports that match no case: {listed(self.unmatched)}.")
+            lines.append(f"Reports that match no case: {name_some(self.unmatched)}.")
         if self.near_misses:
-            lines.append(
-                f"Near misses: {listed([f'{name} (for {case}?)' for name, case in self.near_misses.items()])}."
-            )
+            guesses = (f"{name} (for {case}?)" for name, case in self.near_misses.items())
+            lines.append(f"Near misses: {name_some(guesses)}.")
         return "\n".join(lines)
-
-
-def listed(names: Collection[str]) -> str:
-    return ", ".join(list(names)[:_LISTED]) + (f" and {len(names) - _LISTED} more" if len(names) > _LISTED else "")
 
 
 def read_reports(path: Path, case_ids: Sequence[str] | None = None) -> Reports:

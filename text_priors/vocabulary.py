@@ -1,6 +1,5 @@
 """The generic prior's phrases: what a tumour may show, for cases without a report."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from text_priors.errors import TextPriorError
@@ -26,7 +25,7 @@ GENERIC_FINDINGS = (
 def generic_phrases(vocabulary: Path | None) -> tuple[Phrase, ...]:
     """The built-in findings, or those of a text file with one a line. None has a side."""
     lines = GENERIC_FINDINGS if vocabulary is None else tidy(read_text(vocabulary)).splitlines()
-    phrases = dict.fromkeys(replace(Phrase(line, "present", None), side=None) for line in lines if line)
+    phrases = dict.fromkeys(Phrase(line, "present", None) for line in lines if line)
     if not 0 < len(phrases) <= MAX_PHRASES:
         raise TextPriorError(f"{vocabulary} holds {len(phrases)} phrases. Give 1 to {MAX_PHRASES}, one a line.")
     return tuple(phrases)

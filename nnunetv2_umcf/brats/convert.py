@@ -25,8 +25,6 @@ from nnunetv2_umcf.files.names import SEQUENCES
 from nnunetv2_umcf.files.volumes import Header, copy_compressed, read_header, read_voxels, write_volume
 from text_priors.atomic import atomic_path
 
-SPLITS_FILE = "splits_final.json"
-
 
 @dataclass(frozen=True)
 class Conversion:
@@ -52,7 +50,7 @@ def convert(
         raise UmcfError(f"nnU-Net's dataset numbers run from 1 to 999, so {dataset} cannot be used.")
     prefix = f"Dataset{dataset:03d}"
     target = Dataset(f"{prefix}_{facts.title.replace(' ', '')}")
-    raw, splits_file = target.raw, target.preprocessed / SPLITS_FILE
+    raw, splits_file = target.raw, target.splits_file
 
     cases, faults = find_sources(Path(source), Path(test) if test else None, facts)
     found = text_priors.read_reports(Path(reports), list(cases)) if reports and cases else None

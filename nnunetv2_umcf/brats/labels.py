@@ -9,9 +9,9 @@ import numpy as np
 
 from nnunetv2_umcf.brats.editions import CAVITY, CYST, ENHANCING, NECROSIS, OEDEMA, Edition, Scheme, find_edition
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import name_some
 from nnunetv2_umcf.files.datasets import label_regions
 from nnunetv2_umcf.files.grid import bounding_box
+from text_priors.errors import name_some
 
 RECORD_KEY = "umcf"  # our entry in dataset.json
 RECORD_FORMAT = 1

@@ -15,11 +15,12 @@ from nnunetv2_umcf.files.datasets import read_json
 from nnunetv2_umcf.files.downloads import MASK, scan_download
 from nnunetv2_umcf.files.grid import bounding_box
 from nnunetv2_umcf.files.images import read_mask
+from nnunetv2_umcf.files.results import VALIDATION, VALIDATION_WITHOUT_REPORTS
 from nnunetv2_umcf.files.volumes import Header
 
 LABEL_CHOICES = ("edition", "umcf", "nnunet")
 # Folders of masks that nnU-Net describes in a dataset.json further up, and how far up.
-_DESCRIBED_ABOVE = {r"labelsT[rs]|gt_segmentations|postprocessed": 1, r"validation(_no_reports)?": 2}
+_DESCRIBED_ABOVE = {r"labelsT[rs]|gt_segmentations|postprocessed": 1, f"{VALIDATION}|{VALIDATION_WITHOUT_REPORTS}": 2}
 _SWAP_SAMPLE = 9
 
 

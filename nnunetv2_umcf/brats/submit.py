@@ -9,12 +9,13 @@ from zipfile import ZipFile
 from nnunetv2_umcf.brats.editions import Edition, check_case_ids, find_edition
 from nnunetv2_umcf.brats.mask_folders import MaskFolder, open_predictions
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import name_some, refuse, try_cases
+from nnunetv2_umcf.files.batch import refuse, try_cases
 from nnunetv2_umcf.files.cases import find_first_images
 from nnunetv2_umcf.files.downloads import is_decathlon_file
 from nnunetv2_umcf.files.names import SEQUENCES
 from nnunetv2_umcf.files.volumes import read_header, write_volume
 from text_priors.atomic import atomic_path
+from text_priors.errors import name_some
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from nnunetv2_umcf.cli.brats_options import add_edition, add_labels
 from nnunetv2_umcf.evaluation.evaluate import MISSING_CHOICES, evaluate
 from nnunetv2_umcf.evaluation.scores import convention
 from nnunetv2_umcf.evaluation.tables import cases_table, summary_table, write_case_scores
-from nnunetv2_umcf.files.batch import name_some
+from text_priors.errors import name_some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -21,9 +21,9 @@ def run(args: argparse.Namespace) -> None:
     if output.suffix.lower() not in FORMATS:
         raise UmcfError(f"{output} does not name a picture. End it in one of {', '.join(FORMATS)}.")
 
-    from nnunetv2_umcf.evaluation.explain import explain
-    from nnunetv2_umcf.evaluation.explain_picture import draw_explanation
     from nnunetv2_umcf.evaluation.planes import save_figure
+    from nnunetv2_umcf.inspection.explain import explain
+    from nnunetv2_umcf.inspection.explain_picture import draw_explanation
 
     explanation = explain(load_model(args), args.images, args.case)
     save_figure(draw_explanation(explanation), output)

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nnunetv2_umcf.files.results import FINAL
+
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", required=True, type=Path, metavar="MODEL_DIR", help="holds fold_0 and so on")
     parser.add_argument("-f", "--folds", nargs="+", metavar="FOLD", help="default: all that are finished")
-    parser.add_argument("--checkpoint", default="checkpoint_final.pth", metavar="NAME", help="default: %(default)s")
+    parser.add_argument("--checkpoint", default=FINAL, metavar="NAME", help="default: %(default)s")
     parser.add_argument("--reports", type=Path, metavar="PATH", help="default: <case>.txt beside the images")
     parser.add_argument("--fast", action="store_true", help="one pass over the whole volume, without tiles or flips")
     parser.add_argument("--disable-tta", action="store_true", help="keep the tiles, but do not flip them")

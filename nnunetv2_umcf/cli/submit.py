@@ -6,7 +6,7 @@ from pathlib import Path
 from nnunetv2_umcf.brats.labels import describe
 from nnunetv2_umcf.brats.submit import submit
 from nnunetv2_umcf.cli.brats_options import add_edition, add_labels
-from nnunetv2_umcf.files.batch import name_some
+from text_priors.errors import name_some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,11 +14,8 @@ from nnunetv2_umcf.files.volumes import write_volume
 
 # In LPS, as BraTS 2020 is: x grows to the patient's left. Larger than the demo's 32³ patch along every axis.
 GRID = Grid((48, 42, 38), (4.0, 4.0, 4.0), (-94.0, -82.0, -74.0), (1, 0, 0, 0, 1, 0, 0, 0, 1))
-SHELLS = (
-    (2, 1.0),
-    (4, 0.75),
-    (1, 0.4),
-)  # BraTS 2020's oedema, enhancing rim and necrosis, and their share of the radius
+# BraTS 2020's oedema, enhancing rim and necrosis, and their share of the radius.
+SHELLS = ((2, 1.0), (4, 0.75), (1, 0.4))
 SEQUENCES = ("t1", "t1ce", "t2", "flair")
 SIGNAL = {0: (100, 100, 100, 100), 2: (85, 85, 160, 180), 4: (80, 200, 130, 150), 1: (55, 55, 200, 110)}
 REPORTS = (

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nnunetv2_umcf.brats.editions import Edition, patient_of
-from nnunetv2_umcf.brats.mask_folders import MaskFolder, open_predictions, open_references
+from nnunetv2_umcf.brats.mask_folders import MaskFolder, open_predictions
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.evaluation import folds as fold_files
 from nnunetv2_umcf.evaluation.evaluate import ScoreTable, score_cases
-from nnunetv2_umcf.evaluation.folds import VALIDATION, VALIDATION_WITHOUT_REPORTS
 from nnunetv2_umcf.evaluation.intervals import Interval, paired_interval
-from nnunetv2_umcf.files.batch import name_some
 from nnunetv2_umcf.files.names import require_folder
+from nnunetv2_umcf.files.results import VALIDATION, VALIDATION_WITHOUT_REPORTS
+from text_priors.errors import name_some
 
 REPORT_CHOICES = ("both", "with", "without")
 
@@ -76,7 +76,7 @@ def compare(
     models = [folder for _, folder, validation in rows if validation]
     if not (references or models):
         raise UmcfError("Folders of predictions need their reference masks. Name them with --references.")
-    true = open_references(references, facts) if references else fold_files.references_of(models[0], facts)
+    true = fold_files.references_of((models or folders)[0], facts, references)
     scores = {name: score_cases(masks, true, case_ids) for name, masks in predictions.items()}
     return Comparison(scores, facts, used, [] if folds else sorted(set().union(*finished) - common))
 

@@ -10,8 +10,9 @@ from nnunetv2_umcf.brats.mask_folders import MaskFolder, open_predictions, open_
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.evaluation.folds import validated_cases
 from nnunetv2_umcf.evaluation.scores import METRICS, WORST, CaseScores, score_case
-from nnunetv2_umcf.files.batch import map_cases, name_some
+from nnunetv2_umcf.files.batch import map_cases
 from nnunetv2_umcf.files.grid import Grid
+from text_priors.errors import name_some
 
 MISSING_CHOICES = ("refuse", "worst", "skip")
 MEAN = "Mean"  # over WT, TC and ET, as the papers average them

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nnunetv2_umcf.brats.editions import Edition
-from nnunetv2_umcf.brats.mask_folders import MaskFolder, open_references
+from nnunetv2_umcf.brats.mask_folders import MaskFolder
 from nnunetv2_umcf.brats.postprocess import NESTED_REGIONS, Rules
 from nnunetv2_umcf.brats.splits import split_by_patient
 from nnunetv2_umcf.errors import UmcfError
@@ -19,6 +19,7 @@ from nnunetv2_umcf.evaluation.overlap import region_mask
 from nnunetv2_umcf.evaluation.scores import CaseScores, crop_together, score_case
 from nnunetv2_umcf.files.batch import map_cases
 from nnunetv2_umcf.files.grid import Grid
+from nnunetv2_umcf.files.results import VALIDATION, VALIDATION_WITHOUT_REPORTS
 
 FIT_METRICS = ("dice", "lesion_dice")
 COMPONENT_LIMITS_MM3 = (0, 10, 25, 50, 100, 250, 500)
@@ -49,12 +50,12 @@ def fit_rules(
 
     A text model is fitted on its predictions without reports, because the cases of a submission have none.
     """
-    validation = fold_files.VALIDATION_WITHOUT_REPORTS if fold_files.uses_reports(model) else fold_files.VALIDATION
+    validation = VALIDATION_WITHOUT_REPORTS if fold_files.uses_reports(model) else VALIDATION
     folds = sorted(set(folds)) if folds else fold_files.finished_folds(model, validation)
     facts = fold_files.edition_of([model], edition)
     metric = metric or facts.ranked_by
     predicted = fold_files.out_of_fold(model, validation, folds, facts)
-    true = open_references(references, facts) if references else fold_files.references_of(model, facts)
+    true = fold_files.references_of(model, facts, references)
     splits = split_by_patient(predicted.paths)
     if len(splits) < 2:
         raise UmcfError(f"{predicted.folder} holds one patient, too few to fit rules on. Let more folds finish.")
@@ -74,10 +75,8 @@ def fit_rules(
 
     def score(case_id: str) -> tuple[CaseScores, CaseScores]:
         prediction, reference, grid = read_pair(predicted, true, case_id)
-        before, cleaned = (
-            score_case(prediction, reference, grid, facts),
-            rules.apply(prediction, facts.labels, grid.voxel_mm3),
-        )
+        before = score_case(prediction, reference, grid, facts)
+        cleaned = rules.apply(prediction, facts.labels, grid.voxel_mm3)
         return before, before if np.array_equal(cleaned, prediction) else score_case(cleaned, reference, grid, facts)
 
     scores = map_cases(score, tried, "Scoring")

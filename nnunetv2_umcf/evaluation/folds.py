@@ -11,8 +11,7 @@ from nnunetv2_umcf.brats.mask_folders import MaskFolder, dataset_json_of, open_p
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import Dataset, read_json
 from nnunetv2_umcf.files.names import image_stem, published_spelling, require_folder
-
-VALIDATION, VALIDATION_WITHOUT_REPORTS = "validation", "validation_no_reports"
+from nnunetv2_umcf.files.results import VALIDATION, VALIDATION_WITHOUT_REPORTS
 
 
 def is_model(folder: Path) -> bool:
@@ -79,8 +78,10 @@ def edition_of(folders: Iterable[Path], stated: str | None) -> Edition:
     return found.popitem()[1]
 
 
-def references_of(model: Path, edition: Edition) -> MaskFolder:
-    """The reference masks of the dataset that `model` was trained on."""
+def references_of(model: Path, edition: Edition, stated: Path | None) -> MaskFolder:
+    """The reference masks that the user states, or else those of the dataset that `model` was trained on."""
+    if stated:
+        return open_references(stated, edition)
     dataset = Dataset(read_json(model / "plans.json")["dataset_name"])
     folder = dataset.preprocessed / "gt_segmentations"
     if not folder.is_dir() and not (folder := dataset.raw / "labelsTr").is_dir():

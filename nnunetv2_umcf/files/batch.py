@@ -29,12 +29,6 @@ def refuse(faults: Sequence[str]) -> None:
         raise UmcfError("\n  - ".join([f"{len(faults)} faults:", *faults]))
 
 
-def name_some(names: Iterable[object], limit: int = 10) -> str:
-    """Join the first `limit` names, and count the rest."""
-    words = [str(name) for name in names]
-    return ", ".join(words[:limit]) + (f" and {len(words) - limit} more" if len(words) > limit else "")
-
-
 def try_cases(
     work: Callable[[str], Result], case_ids: Iterable[str], activity: str
 ) -> tuple[dict[str, Result], list[str]]:

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import name_some, refuse
+from nnunetv2_umcf.files.batch import refuse
 from nnunetv2_umcf.files.downloads import ALL_SEQUENCES, MASK, DownloadedCase, scan_download
 from nnunetv2_umcf.files.names import (
     NIFTI_ENDINGS,
@@ -18,6 +18,7 @@ from nnunetv2_umcf.files.names import (
     require_folder,
     sequence_named,
 )
+from text_priors.errors import name_some
 
 _VOLUME_ENDINGS = (*NIFTI_ENDINGS, ".nrrd", ".mha", ".gipl")
 _CHANNEL_FILE = re.compile(r"(.+)_(\d{4})")

@@ -21,6 +21,11 @@ def nnunet_folder(variable: str) -> Path:
     return Path(os.environ[variable])
 
 
+def has_raw_data() -> bool:
+    """A cluster node may have only the preprocessed data."""
+    return bool(os.environ.get(RAW))
+
+
 @dataclass(frozen=True)
 class Dataset:
     """A dataset's folders, which need not exist. Each needs its variable only when it is asked for."""
@@ -38,6 +43,10 @@ class Dataset:
     @property
     def preprocessed(self) -> Path:
         return nnunet_folder(PREPROCESSED) / self.name
+
+    @property
+    def splits_file(self) -> Path:
+        return self.preprocessed / "splits_final.json"
 
 
 def dataset_folders(prefix: str = "Dataset") -> list[Path]:

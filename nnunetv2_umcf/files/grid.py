@@ -1,7 +1,9 @@
 """Where an image's voxels lie in the patient, in ITK's terms: LPS millimetres, sizes as (x, y, z)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -38,6 +40,17 @@ class Grid:
     spacing: tuple[float, ...]
     origin: tuple[float, ...]
     direction: tuple[float, ...]  # 3 x 3, row by row; each column is one image axis
+
+    @classmethod
+    def of(cls, voxels: np.ndarray, properties: Mapping[str, Any]) -> "Grid":
+        """The grid of (..., z, y, x) `voxels`, from the properties that nnU-Net's SimpleITK readers give."""
+        geometry = properties["sitk_stuff"]
+        return cls(voxels.shape[:-4:-1], geometry["spacing"], geometry["origin"], geometry["direction"])
+
+    def as_properties(self, stored_as: str) -> dict[str, Any]:
+        """The inverse of `of`, for voxels that their file held in the orientation `stored_as`."""
+        geometry = {"spacing": self.spacing, "origin": self.origin, "direction": self.direction}
+        return {"sitk_stuff": {**geometry, "original_orientation": stored_as}, "spacing": list(self.spacing[::-1])}
 
     @property
     def orientation(self) -> str:

@@ -51,19 +51,20 @@ def read_case(case_id: str, paths: Sequence[Path], orientation: str = "RAS") -> 
         float32 (channels, z, y, x) in `orientation`, and nnU-Net's properties.
     """
     try:
-        headers = read_headers(paths)
-        grid = headers[0].grid.reoriented(orientation)
-        image = np.empty((len(headers), *grid.size[::-1]), np.float32)
-        for channel, header in zip(image, headers, strict=True):
-            channel[...] = reorient(read_voxels(header), header.grid.orientation, orientation)
-        clean_sequences(image, paths)
+        return read_sequences(paths, orientation)
     except UmcfError as error:
         raise UmcfError(f"Case {case_id}: {error}") from None
-    geometry = {"spacing": grid.spacing, "origin": grid.origin, "direction": grid.direction}
-    return image, {
-        "sitk_stuff": {**geometry, "original_orientation": headers[0].grid.orientation},
-        "spacing": list(grid.spacing[::-1]),
-    }
+
+
+def read_sequences(paths: Sequence[Path], orientation: str = "RAS") -> tuple[np.ndarray, dict[str, Any]]:
+    """`read_case`, for callers that name the case themselves."""
+    headers = read_headers(paths)
+    grid = headers[0].grid.reoriented(orientation)
+    image = np.empty((len(headers), *grid.size[::-1]), np.float32)
+    for channel, header in zip(image, headers, strict=True):
+        channel[...] = reorient(read_voxels(header), header.grid.orientation, orientation)
+    clean_sequences(image, paths)
+    return image, grid.as_properties(headers[0].grid.orientation)
 
 
 def clean_sequences(sequences: Iterable[np.ndarray], names: Sequence[object]) -> bool:
@@ -106,9 +107,8 @@ def _inner_brain(channels: list[np.ndarray]) -> np.ndarray:
 
 def write_mask(mask: np.ndarray, path: Path, properties: Mapping[str, Any]) -> None:
     """Write a (z, y, x) mask atomically, on the grid and in the orientation of the case that gave `properties`."""
-    geometry = properties["sitk_stuff"]
-    grid = Grid(mask.shape[::-1], geometry["spacing"], geometry["origin"], geometry["direction"])
-    original = geometry.get("original_orientation", grid.orientation)
+    grid = Grid.of(mask, properties)
+    original = properties["sitk_stuff"].get("original_orientation", grid.orientation)
     labels = mask.astype(np.uint8 if mask.max() < 256 else np.uint16, copy=False)
     write_volume(reorient(labels, grid.orientation, original), grid.reoriented(original), Path(path))
 

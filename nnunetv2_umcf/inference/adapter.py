@@ -1,12 +1,14 @@
-"""The one change to stock nnU-Net: its predictor hands our networks, and only ours, to our predictor.
+"""Our hooks in stock nnU-Net: its predictor hands our networks to ours, and our errors end its commands plainly.
 
 The stock predictor calls `network(image)` and knows no case. It imports the trainer before it predicts, though, and
 importing our trainers installs this adapter.
 """
 
 import inspect
+import sys
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
+from pathlib import Path
 from typing import Any
 
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
@@ -15,6 +17,7 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.inference.model_record import is_ours, unwrap
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
 from nnunetv2_umcf.networks.umcf_unet import UmcfUNet
+from text_priors import TextPriorError
 
 ROUTED = ("predict_from_files", "predict_from_files_sequential")
 WITHOUT_A_CASE = ("predict_single_npy_array", "predict_from_list_of_npy_arrays", "predict_sliding_window_return_logits")
@@ -26,6 +29,15 @@ def install() -> None:
         setattr(nnUNetPredictor, name, _routed(getattr(nnUNetPredictor, name), getattr(UmcfPredictor, name)))
     for name in WITHOUT_A_CASE:
         setattr(nnUNetPredictor, name, _refusing_text_models(getattr(nnUNetPredictor, name)))
+    if Path(sys.argv[0]).name.startswith("nnUNetv2_"):  # the user's own scripts keep their tracebacks
+        sys.excepthook = partial(_show_error, sys.excepthook)
+
+
+def _show_error(stock: Callable[..., Any], kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+    if isinstance(error, UmcfError | TextPriorError):
+        print(f"{Path(sys.argv[0]).name}: {error}", file=sys.stderr)
+    else:
+        stock(kind, error, traceback)
 
 
 def _routed(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:

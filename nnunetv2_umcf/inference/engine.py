@@ -17,10 +17,12 @@ from nnunetv2.utilities.label_handling.label_handling import determine_num_input
 from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 from torch import Tensor
 
-from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE
+from nnunetv2_umcf.discovery import search_path
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import channel_names, read_json, reorients
+from nnunetv2_umcf.files.grid import bounding_box
 from nnunetv2_umcf.files.images import read_case
+from nnunetv2_umcf.files.results import FINAL
 from nnunetv2_umcf.files.volumes import read_header
 from nnunetv2_umcf.frame import case_frame
 from nnunetv2_umcf.inference.checkpoints import read_checkpoint
@@ -43,13 +45,19 @@ def require_supported(plans: PlansManager, configuration: Any) -> None:
         raise UmcfError(f"The dataset is read by {reader}, which knows no left or right. Store it as NIfTI or NRRD.")
 
 
+def require_device(device: torch.device) -> None:
+    """nnU-Net's commands take a GPU for granted, and torch's error does not name their option."""
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise UmcfError("torch finds no GPU here. Check the driver and the job's resources, or pass -device cpu.")
+
+
 class Engine(nnUNetPredictor):
     """`fast` trades the tiles and flips for one pass over the whole volume, where the network allows it."""
 
     fast = False
 
     def initialize_from_trained_model_folder(
-        self, model_training_output_dir: str, use_folds: Any, checkpoint_name: str = "checkpoint_final.pth"
+        self, model_training_output_dir: str, use_folds: Any, checkpoint_name: str = FINAL
     ) -> None:
         """As nnU-Net's, but runs no pickled code, and gives a stock network our faster layers."""
         folder = Path(model_training_output_dir)
@@ -79,6 +87,7 @@ class Engine(nnUNetPredictor):
 
     def prepare(self) -> None:
         """Put the network and every fold's weights on the device. Folds that differ in settings are refused here."""
+        require_device(self.device)
         network = unwrap(self.network).to(self.device).eval()
         for weights in self.list_of_parameters or []:
             network.load_state_dict(weights)
@@ -175,7 +184,7 @@ class Engine(nnUNetPredictor):
 def _find_trainer(checkpoint: dict[str, Any]) -> Any:
     """For our checkpoints, pass over nnU-Net's own trainers: it would first import them all, which takes seconds."""
     name = checkpoint["trainer_name"]
-    folders = os.environ.get(SEARCH_PATH_VARIABLE, "").split(os.pathsep) if "umcf_step" in checkpoint else []
+    folders = search_path() if "umcf_step" in checkpoint else []
     found = (
         recursive_find_python_class(folder, name, None, cleanup_imports_from_base_folder=True)
         for folder in filter(os.path.isdir, folders)
@@ -187,5 +196,4 @@ def _nonzero_box(image: np.ndarray) -> list[list[int]]:
     signal = np.asarray(image.any(0))
     if not signal.any():
         raise UmcfError("The image is 0 everywhere. Give the real sequences.")
-    spans = [np.flatnonzero(signal.any(tuple({0, 1, 2} - {axis}))) for axis in range(3)]
-    return [[int(span[0]), int(span[-1]) + 1] for span in spans]
+    return [[int(span.start), int(span.stop)] for span in bounding_box(signal)]

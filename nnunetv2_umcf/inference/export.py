@@ -27,19 +27,12 @@ class Segmented(NamedTuple):
         return Segmented(mask, reorient_case(self.probabilities, self.properties, wanted)[0], properties)
 
 
-def grid_of(channels: np.ndarray, properties: Mapping[str, Any]) -> Grid:
-    geometry = properties["sitk_stuff"]
-    return Grid(channels.shape[:0:-1], geometry["spacing"], geometry["origin"], geometry["direction"])
-
-
 def reorient_case(channels: np.ndarray, properties: Mapping[str, Any], wanted: str) -> tuple[np.ndarray, dict]:
     """Bring (channels, z, y, x) and their properties to another orientation. The file's own is remembered."""
-    old = grid_of(channels, properties)
-    new = old.reoriented(wanted)
-    geometry = {"original_orientation": old.orientation, **properties["sitk_stuff"]}
-    geometry.update(spacing=new.spacing, origin=new.origin, direction=new.direction)
-    moved = np.stack([reorient(channel, old.orientation, wanted) for channel in channels])
-    return moved, {**properties, "spacing": list(new.spacing[::-1]), "sitk_stuff": geometry}
+    grid = Grid.of(channels, properties)
+    stored_as = properties["sitk_stuff"].get("original_orientation", grid.orientation)
+    moved = np.stack([reorient(channel, grid.orientation, wanted) for channel in channels])
+    return moved, {**properties, **grid.reoriented(wanted).as_properties(stored_as)}
 
 
 def restore(model: Any, logits: Tensor, properties: dict[str, Any], with_probabilities: bool) -> Segmented:
@@ -59,10 +52,9 @@ def restore(model: Any, logits: Tensor, properties: dict[str, Any], with_probabi
 
 def save(result: Segmented, stem: Path, ending: str, write: Callable[..., None] = write_mask) -> None:
     """The mask comes last, so a whole mask means a finished case."""
-    mask_file = Path(f"{stem}{ending}")
     if result.probabilities is not None:
         with atomic_path(Path(f"{stem}.npz")) as draft:
             np.savez_compressed(draft, probabilities=result.probabilities)
         with atomic_path(Path(f"{stem}.pkl")) as draft:
             draft.write_bytes(pickle.dumps(result.properties))
-    write(result.mask, mask_file, result.properties)
+    write(result.mask, Path(f"{stem}{ending}"), result.properties)

@@ -16,10 +16,12 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import available_cpus, refuse
 from nnunetv2_umcf.files.cases import find_cases
 from nnunetv2_umcf.files.datasets import write_json
+from nnunetv2_umcf.files.grid import Grid
 from nnunetv2_umcf.files.images import check_headers, clean_sequences
+from nnunetv2_umcf.files.results import FINAL
 from nnunetv2_umcf.inference import folders
 from nnunetv2_umcf.inference.engine import Engine
-from nnunetv2_umcf.inference.export import Segmented, grid_of, reorient_case, restore, save
+from nnunetv2_umcf.inference.export import Segmented, reorient_case, restore, save
 from nnunetv2_umcf.inference.pipeline import run_pipeline
 from nnunetv2_umcf.inference.threads import limit_torch_threads
 from text_priors import CACHE_NAME, Prior, encode_reports, load_priors
@@ -117,7 +119,7 @@ class UmcfPredictor(Engine):
             raise UmcfError("The properties do not say which side is left. Read the image with nnU-Net's SimpleITKIO.")
         if len(input_image) != len(self.channel_names):
             raise UmcfError(f"The image has {len(input_image)} channels, but the model needs {self.channel_names}.")
-        given = grid_of(input_image, image_properties).orientation
+        given = Grid.of(input_image, image_properties).orientation
         wanted = self.facts.orientation if self.facts else given
         image, properties = reorient_case(input_image.astype(np.float32), image_properties, wanted)
         clean_sequences(image, self.channel_names)
@@ -203,7 +205,7 @@ def load_predictor(
     model: Path,
     folds: Sequence[int | str] | None = None,
     *,
-    checkpoint: str = "checkpoint_final.pth",
+    checkpoint: str = FINAL,
     reports: Path | None = None,
     fast: bool = False,
     mirror: bool = True,

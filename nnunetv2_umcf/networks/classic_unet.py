@@ -44,7 +44,6 @@ class ClassicDecoder(nn.Module):
 
     def __init__(self, skip_channels: Sequence[int], out_channels: int) -> None:
         super().__init__()
-        self.deep_supervision = False
         self.upsamplings = nn.ModuleList()
         self.stages = nn.ModuleList()
         for coarse, fine in pairwise(reversed(skip_channels)):

@@ -1,6 +1,5 @@
 """The trainer that gives each sample its case's report."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from nnunetv2_umcf.files.datasets import RAW, Dataset
+from nnunetv2_umcf.files.datasets import has_raw_data
 from nnunetv2_umcf.fusion import STREAMS, UMCF, FusionOptions, TextPrior
 from nnunetv2_umcf.inference.folders import note_reports
 from nnunetv2_umcf.inference.model_record import ModelFacts, unwrap
@@ -38,9 +37,8 @@ class GuidedTrainer(Trainer):
         return UmcfUNet(backbone, fusion)
 
     def find_facts(self) -> ModelFacts:
-        dataset = Dataset(self.plans_manager.dataset_name)
-        reports = dataset.raw / "imagesTr" if os.environ.get(RAW) else None  # a cluster node may have only the cache
-        found = load_priors(dataset.preprocessed / CACHE_NAME, self.case_ids, reports, with_generic=True)
+        reports = self.dataset.raw / "imagesTr" if has_raw_data() else None
+        found = load_priors(self.dataset.preprocessed / CACHE_NAME, self.case_ids, reports, with_generic=True)
         assert found.generic is not None
         self.priors, self._generic = found.cases, found.generic
         # One length for every batch, so that torch.compile builds one graph.

@@ -10,10 +10,9 @@ from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import read_json
+from nnunetv2_umcf.files.results import BEST, FINAL, LATEST
 from nnunetv2_umcf.inference.checkpoints import UnreadableCheckpoint, read_checkpoint
 from nnunetv2_umcf.inference.model_record import require_same
-
-FINAL, LATEST, BEST = "checkpoint_final.pth", "checkpoint_latest.pth", "checkpoint_best.pth"
 
 
 def checkpoints_of(fold: Path) -> list[Path]:

@@ -17,12 +17,12 @@ from nnunetv2.utilities.label_handling.label_handling import determine_num_input
 from torch import distributed, nn
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import available_cpus, name_some
+from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.datasets import Dataset, reorients
 from nnunetv2_umcf.frame import affine, axis_directions
 from nnunetv2_umcf.fusion import TextPrior
 from nnunetv2_umcf.inference import adapter
-from nnunetv2_umcf.inference.engine import require_supported
+from nnunetv2_umcf.inference.engine import require_device, require_supported
 from nnunetv2_umcf.inference.model_record import ModelFacts, attach_record, unwrap
 from nnunetv2_umcf.inference.threads import limit_torch_threads
 from nnunetv2_umcf.networks.tuning import tune
@@ -33,6 +33,7 @@ from nnunetv2_umcf.training.loss import SegmentationLoss, Targets
 from nnunetv2_umcf.training.model_folder import require_like_other_folds
 from nnunetv2_umcf.training.patches import PatchSampler, RawBatch, read_batches
 from nnunetv2_umcf.training.recipes import UMCF_RECIPE, Recipe
+from text_priors.errors import name_some
 
 adapter.install()
 
@@ -50,12 +51,14 @@ class PreparedTrainer(nnUNetTrainer):
         dataset_json: dict,
         device: torch.device = torch.device("cuda"),  # noqa: B008
     ) -> None:
+        require_device(device)
         self.continuing = plans.setdefault("continue_training", False)
         super().__init__(plans, configuration, fold, dataset_json, device)
         if device.type == "cpu":
             self.device = device  # under DDP, nnU-Net takes CUDA for granted
             self.grad_scaler = None
         limit_torch_threads()
+        self.dataset = Dataset(self.plans_manager.dataset_name)
         require_supported(self.plans_manager, self.configuration_manager)
         self.settings = Settings.read(self.configuration_manager.configuration, self.recipe.defaults)
         self.ranks = distributed.get_world_size() if self.is_ddp else 1
@@ -69,8 +72,8 @@ class PreparedTrainer(nnUNetTrainer):
         self.num_val_iterations_per_epoch = self.settings.validation_iterations
         self.inference_allowed_mirroring_axes: tuple[int, ...] = (0, 1, 2)
         labels = self.label_manager
-        regions = labels.foreground_regions if labels.has_regions else labels.foreground_labels
-        foreground = [[int(label) for label in (r if isinstance(r, tuple) else [r])] for r in regions]
+        self.regions = labels.foreground_regions if labels.has_regions else labels.foreground_labels
+        foreground = [[int(label) for label in (r if isinstance(r, tuple) else [r])] for r in self.regions]
         self.targets = Targets(foreground, not labels.has_regions, labels.ignore_label)
         self.text: Callable[[Sequence[str | None]], TextPrior] | None = None
 
@@ -178,8 +181,7 @@ class PreparedTrainer(nnUNetTrainer):
 
     def _find_cases(self) -> None:
         folder = Path(self.preprocessed_dataset_folder)
-        number = Dataset(self.plans_manager.dataset_name).number
-        remedy = f"Run nnUNetv2_preprocess -d {number} -c {self.configuration_name}"
+        remedy = f"Run nnUNetv2_preprocess -d {self.dataset.number} -c {self.configuration_name}"
         # nnU-Net writes a case's .pkl last.
         self.case_ids = sorted(path.stem for path in folder.glob("*.pkl"))
         if len(self.case_ids) < self.dataset_json["numTraining"]:
@@ -188,7 +190,7 @@ class PreparedTrainer(nnUNetTrainer):
         self.dataset_class = infer_dataset_class(str(folder))
         self.training_cases, self.validation_cases = self.get_tr_and_val_datasets()
         in_split = {*self.training_cases.identifiers, *self.validation_cases.identifiers}
-        splits = Path(self.preprocessed_dataset_folder_base, "splits_final.json")
+        splits = self.dataset.splits_file
         if unknown := sorted(in_split.difference(self.case_ids)):
             raise UmcfError(f"{splits} names cases that {folder} lacks: {name_some(unknown)}. Correct it, or: {remedy}")
         if unused := sorted(set(self.case_ids) - in_split):

@@ -1,6 +1,5 @@
 """The shared trainer's loop. No step waits for the device; losses are fetched once an epoch."""
 
-import os
 import shutil
 import signal
 import time
@@ -13,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from nnunetv2_umcf.evaluation.folds import VALIDATION
-from nnunetv2_umcf.files.datasets import RAW, Dataset, write_json
+from nnunetv2_umcf.files.datasets import has_raw_data, write_json
 from nnunetv2_umcf.files.raw_dataset import check_training_cases
+from nnunetv2_umcf.files.results import BEST, FINAL, LATEST, VALIDATION
 from nnunetv2_umcf.inference.model_record import unwrap
 from nnunetv2_umcf.networks.umcf_unet import WithHead
 from nnunetv2_umcf.training.batches import Batch
-from nnunetv2_umcf.training.model_folder import BEST, FINAL, LATEST, set_aside
+from nnunetv2_umcf.training.model_folder import set_aside
 from nnunetv2_umcf.training.patches import RawBatch
 from nnunetv2_umcf.training.saving import SavingTrainer
 from nnunetv2_umcf.training.signals import StopRequest
@@ -55,13 +54,13 @@ class Trainer(SavingTrainer):
             self.initialize()
         fold, network = Path(self.output_folder), unwrap(self.network)
         if self.step == 0 and self.settings.warm_start:
-            path = warm_start(network, Path(self.settings.warm_start), self.plans_manager.dataset_name, self.fold)
+            path = warm_start(network, Path(self.settings.warm_start), self.dataset.name, self.fold)
             self.print_to_log_file(f"Starting from the weights of {path}.")
         self.set_deep_supervision_enabled(True)
         self.print_plans()
         if self.local_rank == 0:
-            if self.step == 0 and os.environ.get(RAW):  # a cluster node may have only the preprocessed data
-                check_training_cases(Dataset(self.plans_manager.dataset_name))
+            if self.step == 0 and has_raw_data():
+                check_training_cases(self.dataset)
             if self.step == 0 and (kept := set_aside(fold, keep=Path(self.log_file))):
                 self.print_to_log_file(f"This fold was trained before. That model is now in {kept}.")
             for draft in fold.glob(".partial-*"):  # of a run that was killed while it saved

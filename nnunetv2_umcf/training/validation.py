@@ -10,8 +10,8 @@ from nnunetv2.evaluation.evaluate_predictions import compute_metrics, save_summa
 from nnunetv2.utilities.json_export import recursive_fix_for_json_export
 from torch import Tensor, distributed
 
-from nnunetv2_umcf.evaluation.folds import VALIDATION, VALIDATION_WITHOUT_REPORTS
 from nnunetv2_umcf.files.batch import available_cpus, map_cases
+from nnunetv2_umcf.files.results import VALIDATION, VALIDATION_WITHOUT_REPORTS
 from nnunetv2_umcf.inference.engine import Engine
 from nnunetv2_umcf.inference.export import restore, save
 from nnunetv2_umcf.inference.model_record import unwrap
@@ -59,9 +59,8 @@ def validate(trainer: Any, priors: Mapping[str, Prior] | None, save_probabilitie
             result = restore(trainer, logits, predicted[1], save_probabilities)
             save(result, folder / case_id, ending, write_like_the_dataset)
 
-    ranks = distributed.get_world_size() if trainer.is_ddp else 1
     writers = 1 if trainer.device.type == "cpu" else min(4, available_cpus())
-    run_pipeline(cases.identifiers[trainer.local_rank :: ranks], read, compute, write, writers=writers)
+    run_pipeline(cases.identifiers[trainer.local_rank :: trainer.ranks], read, compute, write, writers=writers)
     if trainer.is_ddp:
         distributed.barrier()
     return {folder.name: _summarise(trainer, folder) for folder in outputs} if trainer.local_rank == 0 else {}
@@ -70,7 +69,7 @@ def validate(trainer: Any, priors: Mapping[str, Prior] | None, save_probabilitie
 def _summarise(trainer: Any, folder: Path) -> dict:
     """nnU-Net's summary.json. Its own function starts eight new interpreters, each of which imports torch."""
     labels, reader = trainer.label_manager, trainer.plans_manager.image_reader_writer_class()
-    regions = labels.foreground_regions if labels.has_regions else labels.foreground_labels
+    regions = trainer.regions
     references = Path(trainer.preprocessed_dataset_folder_base, "gt_segmentations")
 
     def score(case_id: str) -> dict:

@@ -6,10 +6,10 @@ import torch
 from torch import nn
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import name_some
+from nnunetv2_umcf.files.results import FINAL
 from nnunetv2_umcf.inference.checkpoints import read_checkpoint
 from nnunetv2_umcf.networks.umcf_unet import UmcfUNet
-from nnunetv2_umcf.training.model_folder import FINAL
+from text_priors.errors import name_some
 
 ADDED_BY_US = ("fusion.", "head.")
 

@@ -10,10 +10,10 @@ import SimpleITK as sitk
 import torch
 
 from nnunetv2_umcf.cli.main import main
-from nnunetv2_umcf.evaluation.explain import explain
-from nnunetv2_umcf.evaluation.explain_picture import draw_explanation
-from nnunetv2_umcf.evaluation.text_effect import shuffle_reports, swap_reports
 from nnunetv2_umcf.inference.predictor import load_predictor
+from nnunetv2_umcf.inspection.explain import explain
+from nnunetv2_umcf.inspection.explain_picture import draw_explanation
+from nnunetv2_umcf.inspection.text_effect import shuffle_reports, swap_reports
 from text_priors import encode_reports, swap_sides
 
 LEFT, RIGHT = "BraTS20_Training_006", "BraTS20_Training_007"

@@ -1,7 +1,7 @@
 """What each release stored still opens, and means what it meant.
 
-A folder in tests/stored was written by that release, from the phantoms of `lab`: a prior cache, plans, rules, and a model
-that was stopped after step 4 of 6. expected.json has that release's own logits and losses. Never write one again.
+A folder in tests/stored was written by that release, from the phantoms of `lab`: a prior cache, plans, rules, and
+a model stopped after step 4 of 6. expected.json has that release's own logits and losses. Never write one again.
 """
 
 import json

@@ -63,7 +63,6 @@ def test_any_patch_size_through_encoder_and_decoder(shape, bottleneck):
     assert [skip.shape[1] for skip in skips] == network.encoder.output_channels
     assert skips[-1].shape[2:] == bottleneck
     assert logits.shape == (2, 3, *shape)
-    assert network.decoder.deep_supervision is False
     assert [name for name, p in network.named_parameters() if p.grad is None or not p.grad.any()] == []
 
 

@@ -13,17 +13,20 @@ from nnunetv2_umcf.brats.editions import patient_of
 from nnunetv2_umcf.brats.labels import recorded_edition, relabel
 from nnunetv2_umcf.brats.mask_folders import open_references
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.evaluation.folds import finished_folds, validated_cases
 from nnunetv2_umcf.evaluation.intervals import Interval, paired_interval
 from nnunetv2_umcf.evaluation.overlap import region_dice
-from nnunetv2_umcf.files.batch import name_some
 from nnunetv2_umcf.files.cases import find_masks
-from nnunetv2_umcf.files.grid import reorient
+from nnunetv2_umcf.files.datasets import Dataset
+from nnunetv2_umcf.files.grid import Grid, reorient
 from nnunetv2_umcf.files.images import check_headers, read_mask
+from nnunetv2_umcf.files.results import VALIDATION
 from nnunetv2_umcf.files.volumes import Header, read_header
 from nnunetv2_umcf.frame import case_frame
-from nnunetv2_umcf.inference.export import grid_of, restore
+from nnunetv2_umcf.inference.export import restore
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
 from text_priors import EncoderId, Phrase, Prior, swap_sides
+from text_priors.errors import name_some
 
 CONDITIONS = ("true", "shuffled", "side-swapped", "none")
 OTHER_SIDE: dict[str | None, str] = {"left": "right", "right": "left"}
@@ -36,15 +39,48 @@ class TextEffect:
     wrong_side: dict[str, str] = field(default_factory=dict)  # the side that the report names
     without_report: list[str] = field(default_factory=list)  # left out
 
-    def means(self, condition: str) -> list[float]:
+    @property
+    def regions(self) -> list[str]:
+        return list(next(iter(self.dice.values()))["true"])
+
+    def region_means(self, condition: str) -> list[float]:
+        """Each region's mean Dice over the cases."""
+        return np.mean([list(case[condition].values()) for case in self.dice.values()], axis=0).tolist()
+
+    def case_means(self, condition: str) -> list[float]:
         """Each case's mean Dice over the regions."""
         return [float(np.mean(list(case[condition].values()))) for case in self.dice.values()]
 
     def change_from_true(self, condition: str) -> Interval:
-        return paired_interval(self.means(condition), self.means("true"), [patient_of(case) for case in self.dice])
+        return paired_interval(self.case_means(condition), self.case_means("true"), list(map(patient_of, self.dice)))
 
 
-def measure_text_effect(
+def effect_on_images(predictor: UmcfPredictor, images: Path, references: Path | None) -> TextEffect:
+    """Without `references`, the masks are those of labelsTs beside imagesTs, or else those among the images."""
+    effect, folder = TextEffect(), images.absolute()  # "." has no name
+    labels = folder.parent / folder.name.replace("images", "labels")
+    _add_cases(effect, predictor, images, references or (labels if labels.is_dir() else images))
+    return effect
+
+
+def effect_out_of_fold(
+    model: Path, folds: Sequence[str] | None, load: Callable[[str], UmcfPredictor], references: Path | None
+) -> TextEffect:
+    """Each fold, which `load` gives, on its own validation cases."""
+    effect = TextEffect()
+    for fold in folds or map(str, finished_folds(model, VALIDATION)):
+        held_out = validated_cases(model / f"fold_{fold}" / VALIDATION) if fold != "all" else None
+        if held_out is None:
+            raise UmcfError(f"Fold {fold} has no finished validation on unseen cases. Name test cases with -i.")
+        predictor = load(fold)
+        raw = Dataset(predictor.plans_manager.dataset_name).raw
+        _add_cases(effect, predictor, raw / "imagesTr", references or raw / "labelsTr", held_out)
+    if not effect.dice:
+        raise UmcfError("None of the validation cases has a report. Name other cases with -i.")
+    return effect
+
+
+def _add_cases(
     effect: TextEffect, predictor: UmcfPredictor, images: Path, references: Path, only: Collection[str] | None = None
 ) -> None:
     """Add the cases in `images`, or `only` those, to `effect`. Shuffled reports come from all cases in `images`."""
@@ -64,7 +100,7 @@ def measure_text_effect(
         image, properties = predictor.read(case_id, cases[case_id])
         header = read_header(cases[case_id][0])
         reference = read_reference(case_id, header)
-        reference = reorient(reference, header.grid.orientation, grid_of(image, properties).orientation)
+        reference = reorient(reference, header.grid.orientation, Grid.of(image, properties).orientation)
         data, properties = predictor.preprocess(image, properties)
         texts = [priors.get(case_id), shuffled.get(case_id), swapped.get(case_id), None]
         effect.dice[case_id] = {

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from nnunetv2_umcf.evaluation.explain import Explanation
 from nnunetv2_umcf.evaluation.planes import PLANES, Plane, label_colour, through_tumour
+from nnunetv2_umcf.inspection.explain import Explanation
 
 STREAM_NAMES = {"V": "visual", "T": "text", "S": "spatial", "TS": "text × spatial"}
 MOST_PHRASES = 10

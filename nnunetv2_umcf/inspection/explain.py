@@ -12,17 +12,17 @@ from torch.nn import functional
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.evaluation.overlap import region_mask
-from nnunetv2_umcf.files.batch import name_some
 from nnunetv2_umcf.files.datasets import label_regions
-from nnunetv2_umcf.files.grid import reorient
+from nnunetv2_umcf.files.grid import Grid, reorient
 from nnunetv2_umcf.files.names import sequence_named
 from nnunetv2_umcf.frame import case_frame
-from nnunetv2_umcf.inference.export import grid_of, restore
+from nnunetv2_umcf.inference.export import restore
 from nnunetv2_umcf.inference.model_record import unwrap
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
 from nnunetv2_umcf.inference.text import stack_priors
 from nnunetv2_umcf.networks.umcf_unet import UmcfUNet
 from text_priors import Phrase
+from text_priors.errors import name_some
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def explain(predictor: UmcfPredictor, images: Path, case_id: str) -> Explanation
         raise UmcfError(f"There is no case {case_id} in {images}. It holds {name_some(cases)}.")
     prior = predictor.find_priors(images, cases).get(case_id)
     image, properties = predictor.read(case_id, cases[case_id])
-    orientation = grid_of(image, properties).orientation
+    orientation = Grid.of(image, properties).orientation
     data, properties = predictor.preprocess(image, properties)
     text, attention = stack_priors([prior], facts.text_width).to(predictor.device), []
 

@@ -1,0 +1,1 @@
+"""Looking into a trained model: whether its text matters, and what its fusion did."""

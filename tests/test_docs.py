@@ -1,0 +1,117 @@
+"""The walk-through's commands and the manual's Python snippets, run as they are written.
+
+Three things stand in for what a test cannot have: phantoms for BraTS, a tiny BERT under each hub model's name, and a
+small CPU machine's share of the work: two steps for each training, one worker, no flips.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+
+from nnunetv2_umcf.demo.phantoms import write_phantoms
+from nnunetv2_umcf.demo.run import ENCODER
+from tests.tiny_encoder import write_tiny_encoder
+from text_priors.encoders import BIOMEDCLIP, PINNED
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+SHORT_AND_ON_THE_CPU = """
+nnUNetv2_plan_and_preprocess() { command nnUNetv2_plan_and_preprocess "$@" -np 1 -npfp 1; }
+nnUNetv2_train() {
+    umcf configure "$1" "$2" --set epochs=1 iterations_per_epoch=2 validation_iterations=1
+    command nnUNetv2_train "$@" -device cpu
+}
+nnUNetv2_predict() { command nnUNetv2_predict "$@" -device cpu --disable_tta; }
+"""
+WHAT_THE_SNIPPETS_NAME = """
+from pathlib import Path
+dataset = Path("nnUNet_raw/Dataset500_BraTS2020")
+model_folder = "nnUNet_results/Dataset500_BraTS2020/nnUNetTrainerUMCF__nnUNetPlans__3d_fullres"
+files = sorted(map(str, dataset.glob("imagesTs/*011_*.nii.gz")))
+for name, target in {"pred_new": "pred", "pred_old": "pred_clean", "labelsTs": dataset / "labelsTs"}.items():
+    Path(name).symlink_to(target)
+Path("new_images").mkdir()
+Path("new_images/case_001.txt").write_text("Left frontal mass.")
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def commands(page):
+    return [" ".join(line.split()) for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+
+
+def run(folder, *command):
+    path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    environment = {**os.environ, "PATH": path, "HF_HUB_CACHE": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def walked(tmp_path_factory):
+    """The folder in which the walk-through was run."""
+    folder = tmp_path_factory.mktemp("walk")
+    write_phantoms(folder / "MICCAI_BraTS2020_TrainingData", folder / "TextBraTSData", range(1, 7))
+    write_phantoms(folder / "MICCAI_BraTS2020_ValidationData", folder / "unpublished", [11, 12])
+    for seed, name in enumerate([BIOMEDCLIP, ENCODER]):
+        model, commit = folder / "hub" / f"models--{name.replace('/', '--')}", PINNED.get(name, "ab" * 20)
+        write_tiny_encoder(model / "snapshots" / commit, seed)
+        (model / "refs").mkdir()
+        (model / "refs" / "main").write_text(commit)
+    done = run(folder, "bash", "-euxc", "\n".join([SHORT_AND_ON_THE_CPU, *blocks(ROOT / "docs/brats.md", "sh")]))
+    assert done.returncode == 0, done.stderr[-3000:]
+    return folder
+
+
+def test_the_walk_through_ends_in_submissions(walked):
+    cases = ["BraTS20_Training_011.nii.gz", "BraTS20_Training_012.nii.gz"]
+    for name in ("submission.zip", "submission_clean.zip"):
+        with zipfile.ZipFile(walked / name) as archive:
+            assert archive.namelist() == cases
+    assert sorted(path.name for path in walked.glob("pred_small/*.nii.gz")) == cases
+
+
+def test_the_readmes_commands_are_the_walk_throughs():
+    """All but the two that install: .ci/run does as they do."""
+    own = [line for line in commands(ROOT / "README.md") if line not in ["", *commands(ROOT / "docs/brats.md")]]
+    assert [line.split(" && ")[0] for line in own] == ["python3 -m venv .venv"] * 2
+
+
+def test_every_python_snippet_runs(walked):
+    pages = {page.name: "\n".join(blocks(page, "python")) for page in PAGES}
+    lines = [f"exec(compile({code!r}, {name!r}, 'exec'), given.copy())" for name, code in pages.items() if code]
+    assert len(lines) >= 5
+    script = [WHAT_THE_SNIPPETS_NAME, "given = {'model_folder': model_folder, 'files': files}", *lines]
+    done = run(walked, sys.executable, "-c", "\n".join(script))
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+@pytest.mark.parametrize(
+    "line", [line for line in commands(ROOT / "README.md") if " -tr " in line], ids=["train", "predict"]
+)
+def test_without_a_gpu_the_gpu_commands_say_what_to_do(walked, line):
+    variables = [line for line in commands(ROOT / "docs/brats.md") if line.startswith(("export ", "IMAGES="))]
+    done = run(walked, "bash", "-c", "\n".join([*variables, line]))
+    assert done.returncode == 1
+    assert done.stderr.endswith("pass -device cpu.\n")
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
