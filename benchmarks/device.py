@@ -85,7 +85,7 @@ def main() -> None:
     assert error < 0.02, error
     print(f"Patches equal the CPU's, and logits to a relative {error:.1e}.")
 
-    loss = SegmentationLoss(TARGETS, 1.0, 1.0, 1.0, 1.0, batch_dice=False)
+    loss = SegmentationLoss(TARGETS, 1.0, 1.0, 1.0, 1.0, batch_dice=True, coarse_weight=0.25)
     networks = {"stock": stock.to(device), "ours": ours}
     if on_gpu:
         loss, networks = (

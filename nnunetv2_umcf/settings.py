@@ -24,6 +24,10 @@ def _positive(default: float) -> Any:
     return _setting(default, "a number above 0", lambda value: 0 < value < math.inf)
 
 
+def _share(default: float) -> Any:
+    return _setting(default, "a number between 0 and 1", lambda value: 0 < value < 1)
+
+
 def _not_negative(default: float) -> Any:
     return _setting(default, "a number from 0", lambda value: 0 <= value < math.inf)
 
@@ -37,14 +41,17 @@ class Settings:
     validation_iterations: int = _count(50)
     learning_rate: float = _positive(3e-3)
     weight_decay: float = _not_negative(0.01)
+    adam_beta2: float = _share(0.95)
     halving_epochs: int = _count(10)
-    foreground_weight: float = _positive(2.0)
+    foreground_weight: float = _positive(1.0)
+    coarse_weight: float = _positive(0.25)
+    batch_dice: str = _setting("always", "always or plans", lambda value: value in ("always", "plans"))
     seed: int = _count(0, least=0)
     warm_start: str = _setting("", "a path", lambda _: True)
 
     d: int = _count(256)
     tau: float = _positive(0.1)
-    lambda_: float = _setting(0.5, "a number between 0 and 1", lambda value: 0 < value < 1)
+    lambda_: float = _share(0.5)
     fusion_iterations: int = _count(3)
     head_weight: float = _positive(0.5)
     no_report_share: float = _setting(0.3, "a number from 0 to 1", lambda value: 0 <= value <= 1)
@@ -65,8 +72,11 @@ class Settings:
         values = {name: parse_setting(name, value) for name, value in {**(defaults or {}), **given}.items()}
         return cls(**{_FIELDS[name].name: value for name, value in values.items()})
 
+    def by_name(self) -> dict[str, Any]:
+        return {name: getattr(self, spec.name) for name, spec in _FIELDS.items()}
+
     def as_keys(self) -> dict[str, Any]:
-        return {PREFIX + name: getattr(self, spec.name) for name, spec in _FIELDS.items()}
+        return {PREFIX + name: value for name, value in self.by_name().items()}
 
 
 _FIELDS = {spec.name.rstrip("_"): spec for spec in fields(Settings)}

@@ -1,6 +1,9 @@
+import sys
 from pathlib import Path
 
 import pytest
+
+sys.path.append(str(Path(__file__).parents[1]))  # for benchmarks/; last, so that the installed package is tested
 
 
 def pytest_addoption(parser):

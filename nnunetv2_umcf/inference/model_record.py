@@ -14,7 +14,9 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.settings import MODEL_KEY, PREFIX, Settings
 from text_priors import EncoderId
 
-FORMAT = 1
+FORMAT = 2
+# Format 1 had no settings for these, and trained with these values. Later records hold every setting.
+_FIXED_IN_FORMAT_1 = {"adam_beta2": 0.999, "coarse_weight": 0.5, "batch_dice": "plans"}
 RECORD_NAME = "umcf_record"
 # The keys of a stock configuration that weights depend on, or that a continued run must keep.
 STOCK_KEYS = ("patch_size", "spacing", "batch_size", "normalization_schemes", "use_mask_for_norm", "architecture")
@@ -41,16 +43,21 @@ class ModelFacts:
         if MODEL_KEY not in configuration:
             raise UmcfError("These plans were not written by a training. Use the plans.json in the model's folder.")
         stored = configuration[MODEL_KEY]
-        if stored["format"] != FORMAT:
+        if stored["format"] not in range(1, FORMAT + 1):
             raise UmcfError(
-                f"The model has format version {stored['format']}, but this release reads version {FORMAT}. "
+                f"The model has format version {stored['format']}, but this release reads up to {FORMAT}. "
                 "Upgrade nnunetv2-umcf."
             )
-        return cls(**stored)
+        return cls(**{**stored, "format": FORMAT})
 
 
 def record_of(configuration: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in configuration.items() if key.startswith(PREFIX) or key in STOCK_KEYS}
+
+
+def recorded_settings(record: Mapping[str, Any]) -> Settings:
+    """The settings that a model was trained with, whatever today's defaults are."""
+    return Settings.read(record, _FIXED_IN_FORMAT_1)
 
 
 def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str, remedy: str) -> None:
@@ -67,7 +74,7 @@ def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str
 
 def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:
     facts, stock = ModelFacts.read(record), {key: record.get(key) for key in STOCK_KEYS}
-    return {**asdict(facts), "encoder": facts.encoder_id, **Settings.read(record).as_keys(), **stock}
+    return {**asdict(facts), "encoder": facts.encoder_id, **recorded_settings(record).as_keys(), **stock}
 
 
 def attach_record(network: nn.Module, configuration: Mapping[str, Any]) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.networks.output_bias import start_as_background
 from nnunetv2_umcf.networks.padding import crop_to
 
 LEVELS = 4
@@ -50,6 +51,7 @@ class ClassicDecoder(nn.Module):
             self.upsamplings.append(nn.ConvTranspose3d(coarse, coarse, kernel_size=2, stride=2, bias=False))
             self.stages.append(nn.Sequential(*double_convolution(coarse + fine, fine, fine)))
         self.head = nn.Conv3d(skip_channels[0], out_channels, kernel_size=1)
+        start_as_background(self.head)
 
     def forward(self, skips: Sequence[Tensor]) -> Tensor:
         features = skips[-1]

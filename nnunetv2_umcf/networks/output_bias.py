@@ -1,4 +1,4 @@
-"""Where the logits of the MATI paper's networks start."""
+"""Where a new network's logits start."""
 
 from torch import nn
 

@@ -8,6 +8,7 @@ from torch import nn
 
 from nnunetv2_umcf.networks import monai_networks
 from nnunetv2_umcf.networks.classic_unet import ClassicUNet
+from nnunetv2_umcf.networks.output_bias import start_as_background
 from nnunetv2_umcf.settings import Settings
 
 
@@ -25,7 +26,7 @@ class Blueprint:
 
 
 def planned_unet(plan: Blueprint) -> nn.Module:
-    return get_network_from_plans(
+    network = get_network_from_plans(
         plan.configuration.network_arch_class_name,
         plan.configuration.network_arch_init_kwargs,
         plan.configuration.network_arch_init_kwargs_req_import,
@@ -33,6 +34,10 @@ def planned_unet(plan: Blueprint) -> nn.Module:
         plan.out_channels,
         deep_supervision=plan.deep_supervision,
     )
+    for name, module in network.named_modules():
+        if name.startswith("decoder.seg_layers."):
+            start_as_background(module)
+    return network
 
 
 def classic_unet(plan: Blueprint) -> nn.Module:

@@ -47,11 +47,11 @@ class SegmentationLoss:
     foreground_weight: float
     head_weight: float
     batch_dice: bool
+    coarse_weight: float  # of each deep-supervision output, against the next finer one
 
     def __call__(self, logits: Tensor | list[Tensor], labels: Tensor, head_logits: Tensor | None = None) -> Tensor:
-        """As in nnU-Net, each halving of the resolution halves an output's weight."""
         outputs = [logits] if isinstance(logits, Tensor) else logits
-        weights = [0.5**level for level in range(len(outputs))]
+        weights = [self.coarse_weight**level for level in range(len(outputs))]
         truth, counted = self.targets.masks(labels)
         terms = []
         for weight, output in zip(weights, outputs, strict=True):

@@ -12,21 +12,19 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import read_json
 from nnunetv2_umcf.files.results import BEST, FINAL, LATEST
 from nnunetv2_umcf.inference.checkpoints import UnreadableCheckpoint, read_checkpoint
-from nnunetv2_umcf.inference.model_record import require_same
 
 
 def checkpoints_of(fold: Path) -> list[Path]:
     return [fold / name for name in (FINAL, LATEST, BEST) if (fold / name).is_file()]
 
 
-def require_like_other_folds(fold: Path, name: str, configuration: Mapping[str, Any]) -> None:
-    """This fold is about to overwrite the plans.json that the others are built from."""
+def begun_with(fold: Path, name: str, *, resuming: bool) -> Mapping[str, Any] | None:
+    """The stored configuration that this run must keep to: that of the other folds, or of the one that it resumes."""
     plans_file = fold.parent / "plans.json"
-    others = [other.name for other in sorted(fold.parent.glob("fold_*")) if other != fold and checkpoints_of(other)]
-    if others and plans_file.is_file():
-        stored = PlansManager(read_json(plans_file)).get_configuration(name).configuration
-        remedy = "Restore those settings, or train under a new configuration name (umcf configure)."
-        require_same(stored, configuration, f"{fold.parent} ({', '.join(others)})", remedy)
+    kept = [other for other in fold.parent.glob("fold_*") if checkpoints_of(other) and (resuming or other != fold)]
+    if not (kept and plans_file.is_file()):
+        return None
+    return PlansManager(read_json(plans_file)).get_configuration(name).configuration
 
 
 def set_aside(fold: Path, keep: Path) -> Path | None:

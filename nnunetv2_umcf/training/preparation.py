@@ -1,5 +1,6 @@
 """The first layer of the shared trainer: settings, cases, network, optimiser and loaders."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,14 +24,14 @@ from nnunetv2_umcf.frame import affine, axis_directions
 from nnunetv2_umcf.fusion import TextPrior
 from nnunetv2_umcf.inference import adapter
 from nnunetv2_umcf.inference.engine import require_device, require_supported
-from nnunetv2_umcf.inference.model_record import ModelFacts, attach_record, unwrap
+from nnunetv2_umcf.inference.model_record import ModelFacts, attach_record, recorded_settings, require_same, unwrap
 from nnunetv2_umcf.inference.threads import limit_torch_threads
 from nnunetv2_umcf.networks.tuning import tune
 from nnunetv2_umcf.settings import MODEL_KEY, Settings
 from nnunetv2_umcf.training.backbones import Blueprint, planned_unet
 from nnunetv2_umcf.training.batches import BatchFinisher
 from nnunetv2_umcf.training.loss import SegmentationLoss, Targets
-from nnunetv2_umcf.training.model_folder import require_like_other_folds
+from nnunetv2_umcf.training.model_folder import begun_with
 from nnunetv2_umcf.training.patches import PatchSampler, RawBatch, read_batches
 from nnunetv2_umcf.training.recipes import UMCF_RECIPE, Recipe
 from text_priors.errors import name_some
@@ -60,16 +61,12 @@ class PreparedTrainer(nnUNetTrainer):
         limit_torch_threads()
         self.dataset = Dataset(self.plans_manager.dataset_name)
         require_supported(self.plans_manager, self.configuration_manager)
-        self.settings = Settings.read(self.configuration_manager.configuration, self.recipe.defaults)
         self.ranks = distributed.get_world_size() if self.is_ddp else 1
         if self.configuration_manager.batch_size < self.ranks:
             raise UmcfError(
                 f"A batch of {self.configuration_manager.batch_size} cannot be shared by {self.ranks} GPUs. Train "
                 "each fold on a GPU of its own, or raise it: umcf configure N NAME --set batch_size=..."
             )
-        self.num_epochs, self.initial_lr = self.settings.epochs, self.settings.learning_rate
-        self.weight_decay = self.settings.weight_decay
-        self.num_val_iterations_per_epoch = self.settings.validation_iterations
         self.inference_allowed_mirroring_axes: tuple[int, ...] = (0, 1, 2)
         labels = self.label_manager
         self.regions = labels.foreground_regions if labels.has_regions else labels.foreground_labels
@@ -103,19 +100,16 @@ class PreparedTrainer(nnUNetTrainer):
     def find_facts(self) -> ModelFacts:
         return ModelFacts(self._orientation(), len(self.targets.foreground), self.targets.nesting())
 
-    def initialize(self) -> None:
+    def initialize(self, *, resuming: bool = False) -> None:
         self._find_cases()
-        self.num_iterations_per_epoch = self.settings.iterations_per_epoch or -(
-            -len(self.training_cases.identifiers) // self.configuration_manager.batch_size
-        )
-        resolved = {**self.settings.as_keys(), MODEL_KEY: asdict(self.find_facts())}
-        self.plans_manager.plans["configurations"][self.configuration_name].update(resolved)
-        configuration = self.configuration_manager.configuration
-        configuration.update(resolved)
-        require_like_other_folds(Path(self.output_folder), self.configuration_name, configuration)
+        self._resolve_settings(resuming)
+        settings, self.batch_size = self.settings, self.configuration_manager.batch_size
+        one_pass = math.ceil(len(self.training_cases.identifiers) / self.batch_size)
+        self.num_epochs, self.num_iterations_per_epoch = settings.epochs, settings.iterations_per_epoch or one_pass
+        self.num_val_iterations_per_epoch = settings.validation_iterations
+        self.initial_lr, self.weight_decay = settings.learning_rate, settings.weight_decay
 
-        torch.manual_seed(self.settings.seed * 1000 + self.fold_number)
-        self.batch_size = self.configuration_manager.batch_size
+        torch.manual_seed(settings.seed * 1000 + self.fold_number)
         channels = determine_num_input_channels(self.plans_manager, self.configuration_manager, self.dataset_json)
         network: Any = self.build_network_architecture(
             self.plans_manager, self.configuration_manager, channels, self.label_manager.num_segmentation_heads
@@ -123,15 +117,20 @@ class PreparedTrainer(nnUNetTrainer):
         if self.is_ddp and self.device.type == "cuda":
             network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
         self.optimizer = torch.optim.AdamW(
-            network.parameters(), self.initial_lr, weight_decay=self.weight_decay, fused=True
+            network.parameters(),
+            self.initial_lr,
+            (0.9, settings.adam_beta2),
+            weight_decay=self.weight_decay,
+            fused=True,
         )
         self.loss: Callable[..., torch.Tensor] = SegmentationLoss(
             self.targets,
             self.recipe.dice_weight,
             self.recipe.cross_entropy_weight,
-            self.settings.foreground_weight,
-            self.settings.head_weight,
-            self.configuration_manager.batch_dice,
+            settings.foreground_weight,
+            settings.head_weight,
+            settings.batch_dice == "always" or self.configuration_manager.batch_dice,
+            settings.coarse_weight,
         )
         if self._do_i_compile():
             self.print_to_log_file("Using torch.compile...")
@@ -178,6 +177,23 @@ class PreparedTrainer(nnUNetTrainer):
         if self.device.type == "cpu" and "nnUNet_n_proc_DA" not in os.environ:
             workers = 0  # the convolutions have use for every core
         return read_batches(self.sampler(training), steps, workers if training else -(-workers // 2), self.device)
+
+    def _resolve_settings(self, resuming: bool) -> None:
+        """Write every setting into the plans. A model that is begun keeps its own where the plans give none."""
+        configuration, fold = self.configuration_manager.configuration, Path(self.output_folder)
+        begun = begun_with(fold, self.configuration_name, resuming=resuming)
+        self.settings = fresh = Settings.read(configuration, self.recipe.defaults)
+        if begun:
+            self.settings = Settings.read(configuration, recorded_settings(begun).by_name())
+        if kept := sorted(self.settings.by_name().items() - fresh.by_name().items()):
+            listed = ", ".join(f"{name}={value}" for name, value in kept)
+            self.print_to_log_file(f"This model keeps the settings that it was begun with: {listed}.")
+        resolved = {**self.settings.as_keys(), MODEL_KEY: asdict(self.find_facts())}
+        self.plans_manager.plans["configurations"][self.configuration_name].update(resolved)
+        configuration.update(resolved)
+        if begun:  # this fold is about to overwrite the plans.json that all are built from
+            remedy = "Restore those settings, or train under a new configuration name (umcf configure)."
+            require_same(begun, configuration, str(fold.parent), remedy)
 
     def _find_cases(self) -> None:
         folder = Path(self.preprocessed_dataset_folder)

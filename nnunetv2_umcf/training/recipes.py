@@ -42,5 +42,5 @@ MATI_RECIPE = Recipe(
     dice_weight=0.7,
     cross_entropy_weight=0.3,
     bias_field_probability=0.2,
-    defaults={"epochs": 100, "learning_rate": 1e-4, "weight_decay": 0.0, "foreground_weight": 1.0},
+    defaults={"epochs": 100, "learning_rate": 1e-4, "weight_decay": 0.0, "adam_beta2": 0.999, "batch_dice": "plans"},
 )

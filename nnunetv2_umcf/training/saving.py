@@ -52,7 +52,7 @@ class SavingTrainer(PreparedTrainer):
 
     def load_checkpoint(self, filename_or_checkpoint: str | dict[str, Any]) -> None:
         if not self.was_initialized:
-            self.initialize()
+            self.initialize(resuming=True)
         if isinstance(filename_or_checkpoint, dict):
             checkpoint = filename_or_checkpoint
         elif self.continuing and self.step == 0:

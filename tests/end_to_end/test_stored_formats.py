@@ -16,6 +16,7 @@ from nnunetv2_umcf.brats.labels import recorded_edition
 from nnunetv2_umcf.brats.postprocess import Rules, load_rules
 from nnunetv2_umcf.inference.predictor import load_predictor
 from nnunetv2_umcf.inference.text import stack_priors
+from nnunetv2_umcf.settings import Settings
 from text_priors import CACHE_NAME, Phrase
 from text_priors.cache import read_cache
 
@@ -64,8 +65,18 @@ def test_a_stopped_training_goes_on_with_the_releases_losses(release, stored_tra
     assert losses == pytest.approx(expected(release, "losses")[4:], abs=1e-3)
 
 
-def test_a_further_fold_gets_the_settings_of_the_first(release, stored_trainer):
-    assert stored_trainer(1, continuing=False).settings == stored_trainer(0, continuing=True).settings
+def test_a_further_fold_gets_the_settings_of_the_first_and_joins_its_ensemble(release, stored_trainer):
+    first = stored_trainer(0, continuing=True).settings
+    second = stored_trainer(1, continuing=False)
+    assert second.settings == first
+    second.save_checkpoint(Path(second.output_folder, "checkpoint_latest.pth"))
+    ensemble = load_predictor(Path(second.output_folder_base), checkpoint="checkpoint_latest.pth", device="cpu")
+    assert len(ensemble.list_of_parameters) == 2
+
+
+def test_training_the_only_fold_anew_takes_todays_defaults(release, stored_trainer):
+    given = {"epochs": 2, "iterations_per_epoch": 3, "validation_iterations": 1, "d": 8}
+    assert stored_trainer(0, continuing=False).settings == Settings(**given)
 
 
 def test_the_dataset_and_the_rules_are_read(release):

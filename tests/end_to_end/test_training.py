@@ -199,7 +199,7 @@ def test_new_settings_refused(lab, finished, options):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 9}, "format version 9.*version 1"),
+        ({"format": 9}, "format version 9.*up to 2"),
         ({"encoder": {"name": "b", "revision": "c", "pooling": "cls"}}, "encoder: .*'b'.*, not"),
     ],
 )
