@@ -53,7 +53,7 @@ class Settings:
     tau: float = _positive(0.1)
     lambda_: float = _share(0.5)
     fusion_iterations: int = _count(3)
-    head_weight: float = _positive(0.5)
+    head_weight: float = _positive(0.15)
     no_report_share: float = _setting(0.3, "a number from 0 to 1", lambda value: 0 <= value <= 1)
 
     features: int = _count(0, least=0)  # 0: as the network's paper has it
