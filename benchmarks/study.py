@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import trainers
-from benchmarks.study_table import NO_REPORTS, SHUFFLED, Scores, tabulate
+from benchmarks.study_table import NO_REPORTS, SHUFFLED, Scores, Study
 from benchmarks.workspace import STOCK, Workspace
 from nnunetv2_umcf.brats.editions import find_edition, patient_of
 from nnunetv2_umcf.brats.sources import find_sources
+from nnunetv2_umcf.evaluation.planes import save_figure
 from nnunetv2_umcf.files.batch import refuse
 from nnunetv2_umcf.files.datasets import find_dataset
 
@@ -126,9 +127,11 @@ def main() -> None:
     models, first_seed = EVERY_MODEL if "all" in args.models else args.models, args.seeds[0]
     runs = [Run(model, seed) for model in models for seed in args.seeds if seed == first_seed or model in SEEDED]
     runs += [Run("UMCF", first_seed, change) for change in args.vary]
-    table = tabulate([space.remembered(run.name, partial(train_and_score, space, args, run)) for run in runs])
-    (space.root / "study.md").write_text(table + "\n", encoding="utf-8")
-    print(table)
+    study = Study([space.remembered(run.name, partial(train_and_score, space, args, run)) for run in runs])
+    (space.root / "study.md").write_text(study.tables() + "\n", encoding="utf-8")
+    if study.contrasts:
+        save_figure(study.picture(), space.root / "study.png")
+    print(study.tables())
 
 
 if __name__ == "__main__":

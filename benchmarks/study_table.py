@@ -1,11 +1,13 @@
-"""A study's scores as two tables: each model's Dice, and what each ingredient adds."""
+"""A study's scores as two tables and a picture: each model's Dice, and what each ingredient adds."""
 
 from collections import defaultdict
+from itertools import starmap
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from nnunetv2_umcf.brats.editions import patient_of
-from nnunetv2_umcf.evaluation.intervals import paired_interval
+from nnunetv2_umcf.evaluation.intervals import Interval, paired_interval
 from nnunetv2_umcf.evaluation.tables import markdown_table
 
 SHUFFLED, NO_REPORTS = ", shuffled reports", ", no reports"
@@ -24,35 +26,51 @@ CONTRASTS = [
 Scores = dict[str, dict[str, list[float]]]  # by row and case, the Dice of each region
 
 
-def tabulate(runs: list[Scores]) -> str:
+class Study:
     """Runs with the same row are its seeds. Only cases that every run scored count."""
-    by_row = defaultdict(list)
-    for run in runs:
-        for row, cases in run.items():
-            by_row[row].append(cases)
-    cases = sorted(set.intersection(*(set(seed) for seeds in by_row.values() for seed in seeds)))
-    # (seeds, cases, WT TC ET)
-    dice = {row: np.array([[seed[case][:3] for case in cases] for seed in seeds]) for row, seeds in by_row.items()}
 
-    def interval(values: np.ndarray, baseline: np.ndarray, sign: str) -> str:
-        found = paired_interval(values.mean((0, 2)), baseline.mean((0, 2)), [patient_of(case) for case in cases])
-        return f"{found.mean:{sign}.3f} [{found.low:{sign}.3f}, {found.high:{sign}.3f}]"
+    def __init__(self, runs: list[Scores]) -> None:
+        by_row = defaultdict(list)
+        for run in runs:
+            for row, cases in run.items():
+                by_row[row].append(cases)
+        self.cases = sorted(set.intersection(*(set(seed) for seeds in by_row.values() for seed in seeds)))
+        # Each is (seeds, cases, WT TC ET).
+        self.dice = {row: np.array([[seed[c][:3] for c in self.cases] for seed in by_row[row]]) for row in by_row}
+        changed = [row for row in self.dice if row.startswith(("UMCF ", "UMCF_no", "UMCF_pair")) and "," not in row]
+        wanted = [*CONTRASTS, *((row[len("UMCF ") :], row, "UMCF") for row in changed)]
+        self.contrasts = [(what, row, base) for what, row, base in wanted if {row, base} <= self.dice.keys()]
 
-    def row_of(name: str, values: np.ndarray) -> list[str]:
-        by_seed = ", ".join(f"{mean:.3f}" for mean in values.mean((1, 2))) if len(values) > 1 else ""
-        return [name, *(f"{mean:.3f}" for mean in values.mean((0, 1))), interval(values, 0 * values, ""), by_seed]
+    def interval(self, row: str, base: str | None = None) -> Interval:
+        baseline = self.dice[base].mean((0, 2)) if base else np.zeros(len(self.cases))
+        return paired_interval(self.dice[row].mean((0, 2)), baseline, [patient_of(case) for case in self.cases])
 
-    variants = [row for row in dice if row.startswith("UMCF ") and "," not in row]
-    ablations = [row for row in dice if row.startswith(("UMCF_no", "UMCF_pairwise")) and "," not in row]
-    wanted = [*CONTRASTS, *((row[5:], row, "UMCF") for row in variants + ablations)]
-    contrasts = [
-        [what, f"{row} − {base}", interval(dice[row], dice[base], "+")]
-        for what, row, base in wanted
-        if {row, base} <= dice.keys()
-    ]
-    parts = [
-        f"Dice on {len(cases)} held-out cases, with 95% bootstrap intervals over patients of the mean over seeds.",
-        markdown_table(["Model", "WT", "TC", "ET", "Mean", "By seed"], (row_of(*row) for row in dice.items())),
-        markdown_table(["Effect of", "Rows", "Paired difference"], contrasts) if contrasts else "",
-    ]
-    return "\n\n".join(filter(None, parts))
+    def tables(self) -> str:
+        def text(found: Interval, sign: str = "") -> str:
+            return f"{found.mean:{sign}.3f} [{found.low:{sign}.3f}, {found.high:{sign}.3f}]"
+
+        def line(row: str, dice: np.ndarray) -> list[str]:
+            by_seed = ", ".join(f"{mean:.3f}" for mean in dice.mean((1, 2))) if len(dice) > 1 else ""
+            return [row, *(f"{mean:.3f}" for mean in dice.mean((0, 1))), text(self.interval(row)), by_seed]
+
+        effects = [[what, f"{row} − {base}", text(self.interval(row, base), "+")] for what, row, base in self.contrasts]
+        parts = [
+            f"Dice on {len(self.cases)} held-out cases, with 95% bootstrap intervals over patients of the seeds' mean.",
+            markdown_table(["Model", "WT", "TC", "ET", "Mean", "By seed"], starmap(line, self.dice.items())),
+            markdown_table(["Effect of", "Rows", "Paired difference"], effects) if effects else "",
+        ]
+        return "\n\n".join(filter(None, parts))
+
+    def picture(self) -> Figure:
+        """Each contrast's interval, over the cases' own differences."""
+        figure = Figure(figsize=(8, 1.2 + 0.4 * len(self.contrasts)), layout="constrained")
+        axes = figure.subplots()
+        axes.axvline(0, color="black", linewidth=0.8)
+        for place, (_, row, base) in enumerate(self.contrasts):
+            found, cases = self.interval(row, base), self.dice[row].mean((0, 2)) - self.dice[base].mean((0, 2))
+            axes.plot(cases, np.full(len(cases), place), "|", color="0.6", markersize=10)
+            axes.plot([found.low, found.mean, found.high], [place] * 3, "o-", color="#0072B2", markevery=[1])
+        axes.set_yticks(range(len(self.contrasts)), [what for what, _, _ in self.contrasts])
+        axes.invert_yaxis()
+        axes.set_xlabel("Change in mean Dice, with its 95% interval. Grey: single cases")
+        return figure

@@ -2,7 +2,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.study import split_in_halves
-from benchmarks.study_table import tabulate
+from benchmarks.study_table import Study
 from nnunetv2_umcf.demo.phantoms import write_phantoms
 
 
@@ -14,9 +14,8 @@ def cells(table, name):
 def test_the_table_averages_seeds_and_pairs_cases():
     dice = np.random.default_rng(0).uniform(0.5, 1, (3, 40, 4))  # the fourth region is not in the mean
     rows = ["stock", "UMCF_baseline", "UMCF_baseline"]
-    table = tabulate(
-        [{row: dict(zip(map(str, range(40)), run.tolist(), strict=True))} for row, run in zip(rows, dice, strict=True)]
-    )
+    runs = [{row: {f"case{n}": list(run[n]) for n in range(40)}} for row, run in zip(rows, dice, strict=True)]
+    table = Study(runs).tables()
     stock, baseline = dice[0, :, :3], dice[1:, :, :3]
 
     *regions, _, by_seed = cells(table, "UMCF_baseline")
