@@ -1,7 +1,8 @@
 """What each release stored still opens, and means what it meant.
 
-A folder in tests/stored was written by that release, from the phantoms of `lab`: a prior cache, plans, rules, and
-a model stopped after step 4 of 6. expected.json has that release's own logits and losses. Never write one again.
+A folder in tests/stored has what that release wrote for the phantoms of `lab`: plans, rules, and the layouts of a prior
+cache and of a checkpoint after step 4 of 6. expected.json has the logits and the remaining losses that the release's
+own code got from the files that `write_release` makes of it. Never write one again.
 """
 
 import json
@@ -17,11 +18,16 @@ from nnunetv2_umcf.brats.postprocess import Rules, load_rules
 from nnunetv2_umcf.inference.predictor import load_predictor
 from nnunetv2_umcf.inference.text import stack_priors
 from nnunetv2_umcf.settings import Settings
+from tests.stored_files import write_release
 from text_priors import CACHE_NAME, Phrase
 from text_priors.cache import read_cache
 
 RELEASES = sorted((Path(__file__).parents[1] / "stored").iterdir())
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request, tmp_path):
+    return write_release(request.param, tmp_path / "release")
 
 
 def expected(release, name):
@@ -62,7 +68,7 @@ def test_the_model_and_the_cache_give_the_releases_logits(release):
 def test_a_stopped_training_goes_on_with_the_releases_losses(release, stored_trainer):
     trainer = stored_trainer(0, continuing=True)
     losses = [trainer.train_step(batch).item() for batch in trainer.batches(True, range(trainer.step, 6))]
-    assert losses == pytest.approx(expected(release, "losses")[4:], abs=1e-3)
+    assert losses == pytest.approx(expected(release, "losses"), abs=1e-3)
 
 
 def test_a_further_fold_gets_the_settings_of_the_first_and_joins_its_ensemble(release, stored_trainer):
