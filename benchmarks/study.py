@@ -128,10 +128,11 @@ def main() -> None:
     runs = [Run(model, seed) for model in models for seed in args.seeds if seed == first_seed or model in SEEDED]
     runs += [Run("UMCF", first_seed, change) for change in args.vary]
     study = Study([space.remembered(run.name, partial(train_and_score, space, args, run)) for run in runs])
-    (space.root / "study.md").write_text(study.tables() + "\n", encoding="utf-8")
+    tables = study.tables()
+    (space.root / "study.md").write_text(tables + "\n", encoding="utf-8")
     if study.contrasts:
         save_figure(study.picture(), space.root / "study.png")
-    print(study.tables())
+    print(tables)
 
 
 if __name__ == "__main__":
