@@ -19,7 +19,7 @@ from benchmarks.workspace import Workspace
 from nnunetv2_umcf.demo.phantoms import write_phantoms
 from nnunetv2_umcf.demo.run import ENCODER
 from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW
-from nnunetv2_umcf.inference.checkpoints import read_checkpoint
+from nnunetv2_umcf.model.checkpoints import read_checkpoint
 from text_priors import CACHE_NAME
 
 TRAINER = "nnUNetTrainerUMCF"

@@ -11,9 +11,9 @@ from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoi
 from torch.nn import functional
 
 from benchmarks.workspace import STOCK
-from nnunetv2_umcf.inference.checkpoints import read_checkpoint
-from nnunetv2_umcf.inference.model_record import unwrap
-from nnunetv2_umcf.inference.threads import limit_torch_threads
+from nnunetv2_umcf.model.checkpoints import read_checkpoint
+from nnunetv2_umcf.model.device import limit_torch_threads
+from nnunetv2_umcf.model.record import unwrap
 
 
 def _trainer(number: int, configuration: str, name: str, device: str, fold: int | str = "all") -> Any:

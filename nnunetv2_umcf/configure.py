@@ -12,7 +12,7 @@ from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.cases import channel_files
 from nnunetv2_umcf.files.datasets import Dataset, read_json, reorients, write_json
 from nnunetv2_umcf.files.volumes import read_header
-from nnunetv2_umcf.settings import PREFIX, parse_setting
+from nnunetv2_umcf.model.settings import PREFIX, parse_setting
 
 BASE = "3d_fullres"
 

@@ -18,7 +18,7 @@ from nnunetv2_umcf.files.batch import available_cpus, map_cases
 from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, Dataset, nnunet_folder, read_json
 from nnunetv2_umcf.files.images import read_sequences
 from nnunetv2_umcf.files.raw_dataset import check_training_cases, raw_cases
-from nnunetv2_umcf.inference.checkpoints import read_checkpoint
+from nnunetv2_umcf.model.checkpoints import read_checkpoint
 from text_priors import CACHE_NAME, EncoderId, TextPriorError, identify_encoder, stale_cases
 from text_priors.cache import read_cache
 from text_priors.encoders import DEFAULT_ENCODER, encoder_folder

@@ -1,44 +1,40 @@
 """The rows of the UMCF paper, and two controls. nnU-Net imports this file by its bare name and then forgets it."""
 
-from torch import nn
-
-from nnunetv2_umcf.inference.model_record import ModelFacts
-from nnunetv2_umcf.networks.umcf_unet import HeadOnlyUNet
-from nnunetv2_umcf.settings import Settings
-from nnunetv2_umcf.training.backbones import classic_unet
-from nnunetv2_umcf.training.guided import GuidedTrainer
+from nnunetv2_umcf.model.networks import classic_unet
 from nnunetv2_umcf.training.trainer import Trainer
 
 
-class nnUNetTrainerUMCF(GuidedTrainer):
+class nnUNetTrainerUMCF(Trainer):
     """UMCF at the bottleneck of the U-Net that the plans describe."""
 
-
-class nnUNetTrainerUMCF_3DUNet(GuidedTrainer):
-    backbone = staticmethod(classic_unet)
+    bottleneck = "fusion"
 
 
-class nnUNetTrainerUMCF_noV(GuidedTrainer):
+class nnUNetTrainerUMCF_3DUNet(nnUNetTrainerUMCF):
+    backbone = classic_unet
+
+
+class nnUNetTrainerUMCF_noV(nnUNetTrainerUMCF):
     without_stream = "V"
 
 
-class nnUNetTrainerUMCF_noT(GuidedTrainer):
+class nnUNetTrainerUMCF_noT(nnUNetTrainerUMCF):
     without_stream = "T"
 
 
-class nnUNetTrainerUMCF_noS(GuidedTrainer):
+class nnUNetTrainerUMCF_noS(nnUNetTrainerUMCF):
     without_stream = "S"
 
 
-class nnUNetTrainerUMCF_noTS(GuidedTrainer):
+class nnUNetTrainerUMCF_noTS(nnUNetTrainerUMCF):
     without_stream = "TS"
 
 
-class nnUNetTrainerUMCF_noPFUG(GuidedTrainer):
+class nnUNetTrainerUMCF_noPFUG(nnUNetTrainerUMCF):
     gate = "equal"
 
 
-class nnUNetTrainerUMCF_pairwise(GuidedTrainer):
+class nnUNetTrainerUMCF_pairwise(nnUNetTrainerUMCF):
     gate = "pairwise"
 
 
@@ -49,10 +45,8 @@ class nnUNetTrainerUMCF_baseline(Trainer):
 class nnUNetTrainerUMCF_headOnly(Trainer):
     """The baseline, and the loss of a head on the bottleneck."""
 
-    @classmethod
-    def extend(cls, backbone: nn.Module, settings: Settings, facts: ModelFacts) -> nn.Module:
-        return HeadOnlyUNet(backbone, facts.regions)
+    bottleneck = "head"
 
 
 class nnUNetTrainer3DUNet(Trainer):
-    backbone = staticmethod(classic_unet)
+    backbone = classic_unet

@@ -5,9 +5,12 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from nnunetv2_umcf.files.results import FINAL
+
+if TYPE_CHECKING:
+    from nnunetv2_umcf.inference.predictor import UmcfPredictor
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +36,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 @_without_collecting()
-def load_model(args: argparse.Namespace, folds: list[str] | None = None) -> Any:
+def load_model(args: argparse.Namespace, folds: list[str] | None = None) -> "UmcfPredictor":
     from nnunetv2_umcf.inference.predictor import load_predictor
 
     return load_predictor(

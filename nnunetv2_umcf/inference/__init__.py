@@ -1,1 +1,1 @@
-"""The sliding window, the predictor, and the adapter to the stock predictor."""
+"""The sliding window, the engine and the predictor."""

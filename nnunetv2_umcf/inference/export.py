@@ -1,4 +1,4 @@
-"""From logits to a mask on the input's grid, and to nnU-Net's .npz and .pkl, each written atomically."""
+"""A mask on the input's grid, and nnU-Net's .npz and .pkl, each written atomically."""
 
 import pickle
 from collections.abc import Callable, Mapping
@@ -6,9 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from nnunetv2.inference.export_prediction import convert_predicted_logits_to_segmentation_with_correct_shape
-from torch import Tensor
 
 from nnunetv2_umcf.files.grid import Grid, reorient
 from nnunetv2_umcf.files.images import write_mask
@@ -33,21 +30,6 @@ def reorient_case(channels: np.ndarray, properties: Mapping[str, Any], wanted: s
     stored_as = properties["sitk_stuff"].get("original_orientation", grid.orientation)
     moved = np.stack([reorient(channel, grid.orientation, wanted) for channel in channels])
     return moved, {**properties, **grid.reoriented(wanted).as_properties(stored_as)}
-
-
-def restore(model: Any, logits: Tensor, properties: dict[str, Any], with_probabilities: bool) -> Segmented:
-    """Undo the preprocessing of `model`, a predictor or a trainer."""
-    result = convert_predicted_logits_to_segmentation_with_correct_shape(
-        logits,
-        model.plans_manager,
-        model.configuration_manager,
-        model.label_manager,
-        properties,
-        with_probabilities,
-        num_threads_torch=torch.get_num_threads(),
-    )
-    mask, probabilities = result if with_probabilities else (result, None)
-    return Segmented(mask, probabilities, properties)
 
 
 def save(result: Segmented, stem: Path, ending: str, write: Callable[..., None] = write_mask) -> None:

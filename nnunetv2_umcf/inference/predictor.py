@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,18 +22,20 @@ from nnunetv2_umcf.files.images import check_headers, clean_sequences
 from nnunetv2_umcf.files.results import FINAL
 from nnunetv2_umcf.inference import folders
 from nnunetv2_umcf.inference.engine import Engine
-from nnunetv2_umcf.inference.export import Segmented, reorient_case, restore, save
+from nnunetv2_umcf.inference.export import Segmented, reorient_case, save
 from nnunetv2_umcf.inference.pipeline import run_pipeline
-from nnunetv2_umcf.inference.threads import limit_torch_threads
+from nnunetv2_umcf.model.device import limit_torch_threads
 from text_priors import CACHE_NAME, Prior, encode_reports, load_priors
 
 Source = str | Path | Sequence[Sequence[str]]
 Destination = str | Path | Sequence[str] | None
 
 
-class UmcfPredictor(Engine):
+@dataclass
+class UmcfPredictor:
     """Predicts with our models and with stock ones. `reports` names a folder or table, in place of <case>.txt."""
 
+    engine: Engine
     reports: Path | None = None
 
     def predict_from_files(
@@ -50,7 +53,7 @@ class UmcfPredictor(Engine):
         arguments = {name: value for name, value in locals().items() if name != "self"}
         source, destination = list_of_lists_or_source_folder, output_folder_or_list_of_truncated_output_files
         limit_torch_threads()
-        ending, all_cases = self.dataset_json["file_ending"], self.find_cases(source)
+        ending, all_cases = self.engine.plan.dataset_json["file_ending"], self.find_cases(source)
         stems = _output_stems(list(all_cases), destination)
         for folder in {stem.parent for stem in stems.values()}:
             folders.refuse_to_overwrite(folder)
@@ -68,9 +71,9 @@ class UmcfPredictor(Engine):
             output = next(iter(stems.values())).parent
             output.mkdir(parents=True, exist_ok=True)
             write_json(json.loads(json.dumps(arguments, default=str)), output / "predict_from_raw_data_args.json")
-            write_json(self.dataset_json, output / "dataset.json")
-            write_json(self.plans_manager.plans, output / "plans.json")
-            if self.encoder:
+            write_json(self.engine.plan.dataset_json, output / "dataset.json")
+            write_json(self.engine.plan.plans.plans, output / "plans.json")
+            if self.engine.encoder:
                 part = part_id if num_parts > 1 else None
                 print(folders.note_reports(output, {case_id: case_id in priors for case_id in cases}, part))
         places = {case_id: place for place, case_id in enumerate(cases, 1)}
@@ -78,19 +81,19 @@ class UmcfPredictor(Engine):
         def compute(case_id: str, case: tuple[Tensor, dict]) -> tuple[Tensor, dict]:
             print(f"{case_id} ({places[case_id]} of {len(cases)})", flush=True)
             try:
-                return self.predict_case(*case, [priors.get(case_id)])[0], case[1]
+                return self.engine.predict_case(*case, [priors.get(case_id)])[0], case[1]
             except UmcfError as error:
                 raise UmcfError(f"Case {case_id}: {error}") from None
 
         def write(case_id: str, predicted: tuple[Tensor, dict]) -> Any:
-            result = self._as_the_plans_read(restore(self, *predicted, save_probabilities), cases[case_id][0])
+            result = self._as_the_plans_read(self._restore(*predicted, save_probabilities), cases[case_id][0])
             return self._deliver(result, stems.get(case_id))
 
         def read(case_id: str) -> tuple[Tensor, dict]:
-            return self.preprocess(*self.read(case_id, cases[case_id]))
+            return self.engine.plan.preprocess(*self.engine.read(case_id, cases[case_id]))
 
         # On a CPU the network has use for every core, so more threads would only hold more cases in memory.
-        most = 1 if self.device.type == "cpu" else available_cpus()
+        most = 1 if self.engine.device.type == "cpu" else available_cpus()
         threads = [min(max(n, 1), most) for n in (num_processes_preprocessing, num_processes_segmentation_export)]
         return run_pipeline(list(cases), read, compute, write, *threads)
 
@@ -117,16 +120,22 @@ class UmcfPredictor(Engine):
         """Take an image and its properties as one of nnU-Net's SimpleITK readers gives them, and the report's text."""
         if "sitk_stuff" not in image_properties:
             raise UmcfError("The properties do not say which side is left. Read the image with nnU-Net's SimpleITKIO.")
-        if len(input_image) != len(self.channel_names):
-            raise UmcfError(f"The image has {len(input_image)} channels, but the model needs {self.channel_names}.")
+        if len(input_image) != len(self.engine.channel_names):
+            raise UmcfError(
+                f"The image has {len(input_image)} channels, but the model needs {self.engine.channel_names}."
+            )
         given = Grid.of(input_image, image_properties).orientation
-        wanted = self.facts.orientation if self.facts else given
+        wanted = self.engine.facts.orientation if self.engine.facts else given
         image, properties = reorient_case(input_image.astype(np.float32), image_properties, wanted)
-        clean_sequences(image, self.channel_names)
-        prior = encode_reports({"case": report}, self.encoder).get("case") if report and self.encoder else None
-        data, properties = self.preprocess(image, properties)
-        (logits,) = self.predict_case(data, properties, [prior])
-        result = restore(self, logits, properties, save_or_return_probabilities)
+        clean_sequences(image, self.engine.channel_names)
+        prior = (
+            encode_reports({"case": report}, self.engine.encoder).get("case")
+            if report and self.engine.encoder
+            else None
+        )
+        data, properties = self.engine.plan.preprocess(image, properties)
+        (logits,) = self.engine.predict_case(data, properties, [prior])
+        result = self._restore(logits, properties, save_or_return_probabilities)
         return self._deliver(result.reoriented(given), Path(output_file_truncated) if output_file_truncated else None)
 
     def predict_from_list_of_npy_arrays(
@@ -151,26 +160,30 @@ class UmcfPredictor(Engine):
         ]
 
     def find_cases(self, source: Source) -> dict[str, list[Path]]:
-        ending = self.dataset_json["file_ending"]
+        ending = self.engine.plan.dataset_json["file_ending"]
         if isinstance(source, str | Path):
-            return find_cases(Path(source), self.channel_names, ending)
+            return find_cases(Path(source), self.engine.channel_names, ending)
         cases, faults = {}, [] if source else ["The list of cases is empty."]
         for names in source:
             files = [Path(name) for name in names]
             case_id = files[0].name.rpartition("_")[0] or files[0].name
             if case_id in cases:
                 case_id = str(files[0])  # such as patient_1/image_0000.nii.gz, for a list of output names
-            if len(files) != len(self.channel_names):
-                faults.append(f"Case {case_id} has {len(files)} files, but the model needs {self.channel_names}.")
+            if len(files) != len(self.engine.channel_names):
+                faults.append(
+                    f"Case {case_id} has {len(files)} files, but the model needs {self.engine.channel_names}."
+                )
             cases[case_id] = files
         refuse(faults)
         return cases
 
     def find_priors(self, source: Source, cases: Mapping[str, Sequence[Path]]) -> dict[str, Prior]:
         """The priors of the cases that have a report, from the cache and the reports in each image folder."""
-        if self.encoder is None:
+        if self.engine.encoder is None:
             if self.reports:
-                raise UmcfError(f"{self.trainer_name} takes no text, so it cannot use {self.reports}. Leave it out.")
+                raise UmcfError(
+                    f"{self.engine.trainer_name} takes no text, so it cannot use {self.reports}. Leave it out."
+                )
             return {}
         by_folder, priors = defaultdict(list), {}
         for case_id, files in cases.items():
@@ -180,17 +193,20 @@ class UmcfPredictor(Engine):
             with TemporaryDirectory() as scratch:
                 if chosen:  # on a copy: a cache remembers chosen reports, and later predictions would use them unasked
                     cache = Path(shutil.copy(cache, scratch)) if cache.exists() else Path(scratch, CACHE_NAME)
-                found = load_priors(cache, case_ids, self.reports or folder, self.encoder, chosen=chosen)
+                found = load_priors(cache, case_ids, self.reports or folder, self.engine.encoder, chosen=chosen)
             if found.reports.near_misses:
                 print(found.reports.summary())
             priors.update(found.cases)
         return priors
 
+    def _restore(self, logits: Tensor, properties: dict[str, Any], with_probabilities: bool) -> Segmented:
+        return Segmented(*self.engine.plan.restore(logits, properties, with_probabilities), properties)
+
     def _as_the_plans_read(self, result: Segmented, image_file: Path) -> Segmented:
         """Ensembling adds up the arrays of several models and writes them with the plans' reader."""
-        if not self.reader_reorients:
+        if not self.engine.plan.reorients:
             result = result.reoriented(result.properties["sitk_stuff"]["original_orientation"])
-        reader = self.plans_manager.image_reader_writer_class
+        reader = self.engine.plan.plans.image_reader_writer_class
         if result.probabilities is not None and reader.__name__.startswith("Nibabel"):
             result.properties.update(reader().read_seg(str(image_file))[1])
         return result
@@ -198,7 +214,7 @@ class UmcfPredictor(Engine):
     def _deliver(self, result: Segmented, stem: Path | None) -> Any:
         if stem is None:
             return result.mask if result.probabilities is None else (result.mask, result.probabilities)
-        return save(result, stem, self.dataset_json["file_ending"])
+        return save(result, stem, self.engine.plan.dataset_json["file_ending"])
 
 
 def load_predictor(
@@ -217,10 +233,9 @@ def load_predictor(
     if device and device not in devices:
         raise UmcfError(f"There is no device {device!r} here. Choose from: {', '.join(devices)}.")
     limit_torch_threads()
-    predictor = UmcfPredictor(use_mirroring=mirror, device=torch.device(device or devices[0]))
-    predictor.reports, predictor.fast = reports, fast
-    predictor.initialize_from_trained_model_folder(str(model), folds, checkpoint)
-    return predictor
+    engine = Engine.load(Path(model), folds, checkpoint, torch.device(device or devices[0]))
+    engine.fast, engine.window = fast, engine.window if mirror else replace(engine.window, mirror_axes=())
+    return UmcfPredictor(engine, reports)
 
 
 def _output_stems(case_ids: list[str], destination: Destination) -> dict[str, Path]:

@@ -15,12 +15,9 @@ from nnunetv2_umcf.evaluation.overlap import region_mask
 from nnunetv2_umcf.files.datasets import label_regions
 from nnunetv2_umcf.files.grid import Grid, reorient
 from nnunetv2_umcf.files.names import sequence_named
-from nnunetv2_umcf.frame import case_frame
-from nnunetv2_umcf.inference.export import restore
-from nnunetv2_umcf.inference.model_record import unwrap
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
 from nnunetv2_umcf.inference.text import stack_priors
-from nnunetv2_umcf.networks.umcf_unet import UmcfUNet
+from nnunetv2_umcf.model.record import unwrap
 from text_priors import Phrase
 from text_priors.errors import name_some
 
@@ -42,45 +39,45 @@ class Explanation:
 
 
 def explain(predictor: UmcfPredictor, images: Path, case_id: str) -> Explanation:
-    network, facts = unwrap(predictor.network), predictor.facts
-    if facts is None or not isinstance(network, UmcfUNet):
-        raise UmcfError(f"{predictor.trainer_name} has no fusion to explain. Name a UMCF model.")
+    engine, plan = predictor.engine, predictor.engine.plan
+    network, facts = unwrap(engine.network), engine.facts
+    if not (facts and facts.encoder):
+        raise UmcfError(f"{engine.trainer_name} has no fusion to explain. Name a UMCF model.")
     cases = predictor.find_cases(images)
     if case_id not in cases:
         raise UmcfError(f"There is no case {case_id} in {images}. It holds {name_some(cases)}.")
     prior = predictor.find_priors(images, cases).get(case_id)
-    image, properties = predictor.read(case_id, cases[case_id])
+    image, properties = engine.read(case_id, cases[case_id])
     orientation = Grid.of(image, properties).orientation
-    data, properties = predictor.preprocess(image, properties)
-    text, attention = stack_priors([prior], facts.text_width).to(predictor.device), []
+    data, properties = plan.preprocess(image, properties)
+    text, attention = stack_priors([prior], facts.text_width).to(engine.device), []
 
     def forward(tiles: Tensor, frames: Tensor) -> Tensor:
-        *skips, bottleneck = network.encoder(tiles)
-        fused = network.fuse(bottleneck, tiles.shape[2:], text.expand(len(tiles)), frames)
+        ((logits, fused),) = network.under_each(tiles, [text.expand(len(tiles))], frames)
         tumour = fused.head_logits[:, -1].sigmoid().amax(1, keepdim=True)
         attention.append((fused.phrase_attention * tumour).sum((0, 2, 3, 4)))
         maps = torch.cat([fused.semantic_field[:, None], fused.gate_weights], dim=1)
         maps = functional.interpolate(maps, tiles.shape[2:], mode="trilinear")
-        return torch.cat([network.decoder([*skips, fused.features]).float(), maps], dim=1)
+        return torch.cat([logits.float(), maps], dim=1)
 
-    plans, streams = predictor.plans_manager, network.fusion.options.streams
-    frame = case_frame(properties, plans.transpose_forward, data.shape[1:])
-    logits, maps = predictor.average(forward, data, frame).tensor_split([-1 - len(streams)])
+    plans, streams = plan.plans, network.fusion.options.streams
+    frame = plan.frame(properties, data.shape[1:])
+    logits, maps = engine.average(forward, data, frame).tensor_split([-1 - len(streams)])
     shares = functional.normalize(torch.stack(attention).sum(0), p=1, dim=0).tolist()
 
     def in_ras(volume: Tensor) -> np.ndarray:
         return reorient(volume.numpy().transpose(plans.transpose_backward), orientation, "RAS")
 
-    names, regions = predictor.channel_names, label_regions(predictor.dataset_json)
+    names, regions = engine.channel_names, label_regions(plan.dataset_json)
     channel = next((number for number, name in enumerate(names) if sequence_named(name) == "FLAIR"), 0)
-    on_input_grid, voxel_ml = restore(predictor, logits, properties, False).mask, math.prod(properties["spacing"]) / 1e3
+    on_input_grid, voxel_ml = plan.restore(logits, properties)[0], math.prod(properties["spacing"]) / 1e3
     frame_axes = np.abs(frame[:3, :3])  # the patient's x, y and z against the array's axes
     return Explanation(
         case_id,
         names[channel],
         in_ras(data[channel]),
-        in_ras(predictor.label_manager.convert_logits_to_segmentation(logits)),
-        np.take(predictor.configuration_manager.spacing, frame_axes.argmax(1)[::-1]).tolist(),
+        in_ras(plan.labels.convert_logits_to_segmentation(logits)),
+        np.take(plan.configuration.spacing, frame_axes.argmax(1)[::-1]).tolist(),
         in_ras(maps[0]),
         {name: in_ras(gate) for name, gate in zip(streams, maps[1:], strict=True)},
         sorted(zip(prior.phrases if prior else (), shares, strict=False), key=lambda pair: -pair[1]),

@@ -23,7 +23,6 @@ from nnunetv2_umcf.files.images import check_headers, read_mask
 from nnunetv2_umcf.files.results import VALIDATION
 from nnunetv2_umcf.files.volumes import Header, read_header
 from nnunetv2_umcf.frame import case_frame
-from nnunetv2_umcf.inference.export import restore
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
 from text_priors import EncoderId, Phrase, Prior, swap_sides
 from text_priors.errors import name_some
@@ -73,7 +72,7 @@ def effect_out_of_fold(
         if held_out is None:
             raise UmcfError(f"Fold {fold} has no finished validation on unseen cases. Name test cases with -i.")
         predictor = load(fold)
-        raw = Dataset(predictor.plans_manager.dataset_name).raw
+        raw = Dataset(predictor.engine.plan.plans.dataset_name).raw
         _add_cases(effect, predictor, raw / "imagesTr", references or raw / "labelsTr", held_out)
     if not effect.dice:
         raise UmcfError("None of the validation cases has a report. Name other cases with -i.")
@@ -84,34 +83,32 @@ def _add_cases(
     effect: TextEffect, predictor: UmcfPredictor, images: Path, references: Path, only: Collection[str] | None = None
 ) -> None:
     """Add the cases in `images`, or `only` those, to `effect`. Shuffled reports come from all cases in `images`."""
-    cases = predictor.find_cases(images)
+    engine, plan, cases = predictor.engine, predictor.engine.plan, predictor.find_cases(images)
     priors = predictor.find_priors(images, cases)
-    if predictor.encoder and len(priors) < 2:
+    if engine.encoder and len(priors) < 2:
         raise UmcfError(f"{len(priors)} case(s) in {images} have a report; shuffling needs two. Name them: --reports.")
     wanted = [case_id for case_id in cases if only is None or case_id in only]
-    scored = [case_id for case_id in wanted if case_id in priors or not predictor.encoder]
+    scored = [case_id for case_id in wanted if case_id in priors or not engine.encoder]
     effect.without_report += [case_id for case_id in wanted if case_id not in scored]
-    read_reference = _reference_reader(references, predictor.dataset_json, scored)
+    read_reference = _reference_reader(references, plan.dataset_json, scored)
     check_headers({case_id: cases[case_id] for case_id in scored})
     shuffled = shuffle_reports(priors)
-    swapped = swap_reports({case: priors[case] for case in scored}, predictor.encoder) if predictor.encoder else {}
+    swapped = swap_reports({case: priors[case] for case in scored}, engine.encoder) if engine.encoder else {}
 
     for case_id in tqdm(scored, "Predicting", unit="case"):
-        image, properties = predictor.read(case_id, cases[case_id])
+        image, properties = engine.read(case_id, cases[case_id])
         header = read_header(cases[case_id][0])
         reference = read_reference(case_id, header)
         reference = reorient(reference, header.grid.orientation, Grid.of(image, properties).orientation)
-        data, properties = predictor.preprocess(image, properties)
+        data, properties = plan.preprocess(image, properties)
         texts = [priors.get(case_id), shuffled.get(case_id), swapped.get(case_id), None]
         effect.dice[case_id] = {
-            condition: region_dice(
-                restore(predictor, logits, properties, False).mask, reference, predictor.dataset_json
-            )
-            for condition, logits in zip(CONDITIONS, predictor.predict_case(data, properties, texts), strict=True)
+            condition: region_dice(plan.restore(logits, properties)[0], reference, plan.dataset_json)
+            for condition, logits in zip(CONDITIONS, engine.predict_case(data, properties, texts), strict=True)
         }
         named = reported_side(priors[case_id].phrases) if case_id in priors else None
-        tumour = np.isin(reference, predictor.label_manager.foreground_labels)
-        if named and OTHER_SIDE[named] == tumour_side(tumour, properties, predictor.plans_manager.transpose_forward):
+        tumour = np.isin(reference, plan.labels.foreground_labels)
+        if named and OTHER_SIDE[named] == tumour_side(tumour, properties, plan.plans.transpose_forward):
             effect.wrong_side[case_id] = named
 
 

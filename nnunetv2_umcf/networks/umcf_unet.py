@@ -25,18 +25,15 @@ class UmcfUNet(nn.Module):
 
     def forward(self, image: Tensor, prior: TextPrior, frame: Tensor) -> Tensor | list[Tensor] | WithHead:
         """Segment `image`; `frame` (batch, 4, 4) takes its voxels to patient coordinates."""
-        skips = self.encoder(image)
-        fused = self.fuse(skips[-1], image.shape[2:], prior, frame)
-        logits = self.decoder([*skips[:-1], fused.features])
+        ((logits, fused),) = self.under_each(image, [prior], frame)
         return WithHead(logits, fused.head_logits) if self.training else logits
 
-    def with_each(self, image: Tensor, priors: Sequence[TextPrior], frame: Tensor) -> list[Tensor]:
-        """The decoder's output under each prior. The encoder sees no text, so it runs once."""
+    def under_each(self, image: Tensor, priors: Sequence[TextPrior], frame: Tensor) -> list[tuple[Tensor, Fused]]:
+        """The decoder's output and the fusion's, under each prior. The encoder sees no text, so it runs once."""
         *skips, bottleneck = self.encoder(image)
-        return [self.decoder([*skips, self.fuse(bottleneck, image.shape[2:], p, frame).features]) for p in priors]
-
-    def fuse(self, bottleneck: Tensor, patch_size: Sequence[int], prior: TextPrior, frame: Tensor) -> Fused:
-        return self.fusion(bottleneck, prior, coarsen_frame(frame, patch_size, bottleneck.shape[2:]))
+        frame = coarsen_frame(frame, image.shape[2:], bottleneck.shape[2:])
+        fusions = [self.fusion(bottleneck, prior, frame) for prior in priors]
+        return [(self.decoder([*skips, fused.features]), fused) for fused in fusions]
 
 
 class HeadOnlyUNet(nn.Module):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nnunetv2_umcf.fusion import TextPrior
+from nnunetv2_umcf.networks.context import Context
 from nnunetv2_umcf.networks.tuned import memory
 from nnunetv2_umcf.training.intensity import augment_intensities
 from nnunetv2_umcf.training.patches import RawBatch
@@ -19,8 +19,7 @@ class Batch(NamedTuple):
     keys: list[str]
     image: Tensor  # (batch, channels, *patch)
     labels: Tensor  # (batch, 1, *patch), the dataset's labels
-    frame: Tensor  # (batch, 4, 4)
-    prior: TextPrior | None
+    context: Context
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,4 @@ class BatchFinisher:
                 for channel in np.flatnonzero(self.masked_channels):
                     image[channel].mul_(inside)
             label_maps.append(labels.clamp_min(0))
-        frames = raw.frames.to(self.device, non_blocking=True)
-        prior = raw.prior.to(self.device) if raw.prior else None
-        return Batch(raw.keys, images, torch.stack(label_maps), frames, prior)
+        return Batch(raw.keys, images, torch.stack(label_maps), raw.context.to(self.device))

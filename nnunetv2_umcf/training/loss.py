@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
 from torch.distributed.nn.functional import all_reduce
@@ -19,6 +20,11 @@ class Targets:
     foreground: Sequence[Sequence[int]]  # the labels of each region; for a dataset of plain labels, one each
     exclusive: bool  # plain labels: a softmax with background first, in place of a sigmoid for each region
     ignore_label: int | None
+
+    @classmethod
+    def of(cls, regions: Sequence[int | tuple[int, ...]], overlapping: bool, ignore_label: int | None) -> "Targets":
+        """From nnU-Net's foreground regions, or its foreground labels."""
+        return cls([np.ravel(region).tolist() for region in regions], not overlapping, ignore_label)
 
     def masks(self, labels: Tensor) -> tuple[Tensor, Tensor]:
         """(batch, 1, *grid) labels -> the regions (batch, regions, *grid) and the voxels that count, as 0 or 1."""

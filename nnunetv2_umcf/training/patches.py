@@ -4,21 +4,24 @@ So a continued run sees the batches that an unbroken one would, and DDP ranks to
 """
 
 import signal
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from nnunetv2_umcf.frame import case_frame
 from nnunetv2_umcf.fusion import TextPrior
+from nnunetv2_umcf.networks.context import Context
 from nnunetv2_umcf.training.signals import STOP_SIGNALS
 from nnunetv2_umcf.training.spatial import Crop, draw_warp, place_patch, read_crop
 
 FOREGROUND_SHARE = 0.33  # of each batch, centred on a labelled voxel, as in nnU-Net
+
+
+Cases = Any  # an nnU-Net dataset: `identifiers` and `load_case`
 
 
 class RawBatch(NamedTuple):
@@ -26,8 +29,7 @@ class RawBatch(NamedTuple):
 
     keys: list[str]
     crops: list[Crop]
-    frames: Tensor  # (batch, 4, 4)
-    prior: TextPrior | None
+    context: Context
     intensity_seeds: list[int]  # empty: no augmentation
 
 
@@ -35,7 +37,7 @@ class RawBatch(NamedTuple):
 class PatchSampler(Dataset[RawBatch]):
     """Indexed by step."""
 
-    cases: Any  # an nnU-Net dataset: `identifiers` and `load_case`
+    cases: Cases
     patch_size: Sequence[int]
     spacing: Sequence[float]
     transpose_forward: Sequence[int]
@@ -59,8 +61,8 @@ class PatchSampler(Dataset[RawBatch]):
             frames.append(frame)
             report_keys.append(None if rng.random() < self.no_report_share else key)
             seeds.append(int(rng.integers(2**63)))
-        prior = self.text(report_keys) if self.text else None
-        return RawBatch(keys, crops, torch.tensor(np.stack(frames)).float(), prior, seeds if self.augment else [])
+        context = Context(self.text(report_keys) if self.text else None, torch.tensor(np.stack(frames)).float())
+        return RawBatch(keys, crops, context, seeds if self.augment else [])
 
     def _key(self, sample: int) -> str:
         """Shuffled passes over the cases."""
@@ -92,7 +94,7 @@ def _centres(class_locations: Mapping[Any, np.ndarray], foreground: bool) -> lis
     return (list(present.values()) if foreground else []) or labelled
 
 
-def read_batches(sampler: PatchSampler, steps: range, workers: int, device: torch.device) -> Iterator[RawBatch]:
+def read_batches(sampler: PatchSampler, steps: Iterable[int], workers: int, device: torch.device) -> Iterator[RawBatch]:
     """Yield the batches of `steps` in order. Closing the generator ends the workers."""
     yield from DataLoader(
         sampler,

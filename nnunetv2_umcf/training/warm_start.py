@@ -7,8 +7,7 @@ from torch import nn
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.results import FINAL
-from nnunetv2_umcf.inference.checkpoints import read_checkpoint
-from nnunetv2_umcf.networks.umcf_unet import UmcfUNet
+from nnunetv2_umcf.model.checkpoints import read_checkpoint
 from text_priors.errors import name_some
 
 ADDED_BY_US = ("fusion.", "head.")
@@ -32,6 +31,6 @@ def warm_start(network: nn.Module, source: Path, dataset_name: str, fold: int | 
             "and the configuration that it was trained with."
         )
     network.load_state_dict(weights, strict=False)
-    if isinstance(network, UmcfUNet):
-        torch.nn.init.zeros_(network.fusion.project_out.weight)
+    if hasattr(network, "fusion"):
+        torch.nn.init.zeros_(network.get_parameter("fusion.project_out.weight"))
     return path

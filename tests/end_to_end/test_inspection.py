@@ -47,7 +47,10 @@ def test_text_has_no_effect_on_the_baseline(lab, capsys):
 
 def test_shuffling_leaves_no_case_its_report_and_swapping_equals_a_swapped_report(model):
     assert all(case != report for case, report in shuffle_reports({name: name for name in "abcde"}).items())
-    encoder, report = load_predictor(model).encoder, "Mass in the left frontal lobe. No right edema. Central necrosis."
+    encoder, report = (
+        load_predictor(model).engine.encoder,
+        "Mass in the left frontal lobe. No right edema. Central necrosis.",
+    )
     expected = encode_reports({"a": swap_sides(report)}, encoder)["a"]
     found = swap_reports(encode_reports({"a": report}, encoder), encoder)["a"]
     assert found.phrases == expected.phrases
@@ -63,8 +66,8 @@ def test_explain_puts_the_patients_left_under_the_letter_l(model, images, orient
         sitk.WriteImage(sitk.DICOMOrient(image, orientation), path)
     predictor = load_predictor(model, mirror=False)
     # A network that finds that cube and nothing else.
-    predictor.network.encoder.register_forward_pre_hook(lambda _, inputs: setattr(predictor, "seen", inputs[0]))
-    predictor.network.decoder.register_forward_hook(lambda *_: torch.where(predictor.seen[:, :3] > 8, 9.0, -9.0))
+    predictor.engine.network.encoder.register_forward_pre_hook(lambda _, inputs: setattr(predictor, "seen", inputs[0]))
+    predictor.engine.network.decoder.register_forward_hook(lambda *_: torch.where(predictor.seen[:, :3] > 8, 9.0, -9.0))
     case = explain(predictor, images, LEFT)
     assert list(case.volumes_ml.values()) == pytest.approx([125 * 4**3 / 1000] * 3)
     np.testing.assert_allclose(sum(case.gates.values()), 1, atol=1e-4)

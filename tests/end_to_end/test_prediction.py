@@ -17,9 +17,9 @@ from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from nnunetv2.model_sharing.model_export import export_pretrained_model
 
+from nnunetv2_umcf import adapter
 from nnunetv2_umcf.cli.main import main
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.inference import adapter
 from nnunetv2_umcf.inference.predictor import UmcfPredictor, load_predictor
 
 FIRST, SECOND = "BraTS20_Training_006", "BraTS20_Training_007"
@@ -193,7 +193,7 @@ def test_a_stock_model_stays_with_the_stock_predictor_and_ours_agrees(lab, tmp_p
     shutil.copy(lab.raw / "dataset.json", model)
     load_predictor(model).predict_from_files(lab.images, tmp_path / "ours", True)
 
-    monkeypatch.setattr(UmcfPredictor, "prepare", None)
+    monkeypatch.setattr(adapter, "UmcfPredictor", None)
     (tmp_path / "stock").mkdir()
     lab.stock_predictor(model, mirror=True).predict_from_files_sequential(
         str(lab.images), str(tmp_path / "stock"), True
@@ -243,8 +243,10 @@ def test_folds_are_averaged(lab, model, tmp_path):
     checkpoint["network_weights"]["decoder.seg_layers.2.bias"] += 2
     torch.save(checkpoint, other)
     one, both = (load_predictor(folder, folds, fast=True) for folds in ([0], None))
-    case = one.preprocess(*one.read(FIRST, one.find_cases(lab.images)[FIRST]))
-    torch.testing.assert_close(both.predict_case(*case, [None])[0], one.predict_case(*case, [None])[0] + 1)
+    case = one.engine.plan.preprocess(*one.engine.read(FIRST, one.find_cases(lab.images)[FIRST]))
+    torch.testing.assert_close(
+        both.engine.predict_case(*case, [None])[0], one.engine.predict_case(*case, [None])[0] + 1
+    )
 
 
 def test_discovery_keeps_the_users_entries_first_and_imports_nothing_heavy(tmp_path):

@@ -7,6 +7,7 @@ own code got from the files that `write_release` makes of it. Never write one ag
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from nnunetv2_umcf.brats.labels import recorded_edition
 from nnunetv2_umcf.brats.postprocess import Rules, load_rules
 from nnunetv2_umcf.inference.predictor import load_predictor
 from nnunetv2_umcf.inference.text import stack_priors
-from nnunetv2_umcf.settings import Settings
+from nnunetv2_umcf.model.settings import Settings
 from tests.stored_files import write_release
 from text_priors import CACHE_NAME, Phrase
 from text_priors.cache import read_cache
@@ -58,7 +59,7 @@ def stored_trainer(lab, release, tmp_path, monkeypatch):
 def test_the_model_and_the_cache_give_the_releases_logits(release):
     prior = read_cache(release / "preprocessed" / CACHE_NAME).cases["BraTS20_Training_001"]
     assert prior.phrases[1] == Phrase("midline shift", "absent", None)
-    network = load_predictor(release / "model", [0], checkpoint="checkpoint_latest.pth", device="cpu").network
+    network = load_predictor(release / "model", [0], checkpoint="checkpoint_latest.pth", device="cpu").engine.network
     image = torch.arange(2 * 4 * 16**3).sin().view(2, 4, 16, 16, 16)
     with torch.no_grad():
         logits = network(image, stack_priors([prior, None], 384), torch.eye(4).repeat(2, 1, 1))
@@ -67,7 +68,10 @@ def test_the_model_and_the_cache_give_the_releases_logits(release):
 
 def test_a_stopped_training_goes_on_with_the_releases_losses(release, stored_trainer):
     trainer = stored_trainer(0, continuing=True)
-    losses = [trainer.train_step(batch).item() for batch in trainer.batches(True, range(trainer.step, 6))]
+    losses = []
+    trainer.on_train_epoch_end = lambda outputs: losses.extend(output["loss"] for output in outputs) or sys.exit()
+    with pytest.raises(SystemExit):
+        trainer.run_training()
     assert losses == pytest.approx(expected(release, "losses"), abs=1e-3)
 
 
@@ -77,7 +81,7 @@ def test_a_further_fold_gets_the_settings_of_the_first_and_joins_its_ensemble(re
     assert second.settings == first
     second.save_checkpoint(Path(second.output_folder, "checkpoint_latest.pth"))
     ensemble = load_predictor(Path(second.output_folder_base), checkpoint="checkpoint_latest.pth", device="cpu")
-    assert len(ensemble.list_of_parameters) == 2
+    assert len(ensemble.engine.folds) == 2
 
 
 def test_training_the_only_fold_anew_takes_todays_defaults(release, stored_trainer):

@@ -21,8 +21,8 @@ from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO
 
 from nnunetv2_umcf.cli.main import main
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.inference.checkpoints import read_checkpoint
 from nnunetv2_umcf.inference.predictor import load_predictor
+from nnunetv2_umcf.model.checkpoints import read_checkpoint
 from nnunetv2_umcf.training.trainer import Trainer
 from text_priors import CACHE_NAME, load_priors
 
@@ -41,7 +41,7 @@ def train_until(lab, name, last_step, trainer="nnUNetTrainerUMCF", number=signal
 
     def step_then_signal(batch):
         loss = Trainer.train_step(running, batch)
-        if running.step == last_step:
+        if running.step + 1 == last_step:
             os.kill(os.getpid(), number)
         return loss
 
@@ -127,7 +127,7 @@ def test_warm_start_gives_the_stock_models_logits(lab):
     stock.save_checkpoint(f"{stock.output_folder}/checkpoint_final.pth")
     warm = lab.trainer(lab.configure("warm", f"warm_start={stock.output_folder_base}"))
     warm.on_train_start()
-    batch = warm.finish_batch(warm.sampler(True)[0])
+    batch = next(warm.dataloader_train)
     with torch.no_grad():
         torch.testing.assert_close(warm.forward(batch)[0], stock.network(batch.image), atol=1e-3, rtol=1e-3)
     leaking = lab.configure("leak", f"warm_start={stock.output_folder}/checkpoint_final.pth")
@@ -172,7 +172,7 @@ def test_training_again_keeps_the_finished_model(lab, finished, capsys):
     (kept,) = (folder / "previous").iterdir()
     assert str(kept) in capsys.readouterr().out
     assert (kept / "fold_0" / "checkpoint_final.pth").read_bytes() == before
-    assert load_predictor(kept).trainer_name == "nnUNetTrainerUMCF"
+    assert load_predictor(kept).engine.trainer_name == "nnUNetTrainerUMCF"
     assert not list((folder / "fold_0").glob("*.pth"))
 
 
@@ -199,7 +199,7 @@ def test_new_settings_refused(lab, finished, options):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 9}, "format version 9.*up to 2"),
+        ({"format": 9}, "format version 9.*up to 3"),
         ({"encoder": {"name": "b", "revision": "c", "pooling": "cls"}}, "encoder: .*'b'.*, not"),
     ],
 )
@@ -233,7 +233,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(lab):
     trainer = lab.trainer(lab.configure("nan"), BASELINE)
     trainer.initialize()
     trainer.network.register_forward_pre_hook(lambda _, inputs: inputs[0] * (np.nan if trainer.step == 3 else 1))
-    with pytest.raises(UmcfError, match="loss is nan at step 3, on BraTS20"):
+    with pytest.raises(UmcfError, match="loss is not finite"):
         trainer.run_training()
     (kept,) = Path(trainer.output_folder).glob("*.pth")
     assert all(tensor.isfinite().all() for tensor in read_checkpoint(kept)["network_weights"].values())
@@ -258,7 +258,7 @@ def test_a_prepared_cache_is_enough_to_train(lab, monkeypatch):
     lab.edit("node", inherits_from="3d_fullres", umcf_d=8)
     trainer = lab.trainer("node")
     trainer.initialize()
-    assert len(trainer.priors) == 4
+    assert len(trainer.reports.priors) == 4
 
 
 def test_2d_and_cascade_are_refused(lab):
@@ -317,7 +317,7 @@ def test_two_ranks_get_the_gradients_of_one_process(lab, tmp_path, no_report_sha
     for trainer_name in names:
         single = lab.trainer(name, trainer_name)
         single.on_train_start()
-        single.train_step(single.sampler(True)[0])
+        single.train_step(next(single.dataloader_train))
         expected = torch.cat([parameter.grad.flatten() for parameter in single.network.parameters()])
         for rank in range(2):
             found = torch.cat([part.flatten() for part in torch.load(tmp_path / f"{trainer_name}{rank}.pt")[0]])
@@ -373,6 +373,7 @@ def test_a_compiled_network_and_loss_train_as_one_graph_each(lab, monkeypatch):
 def test_loader_workers_give_the_same_batches_and_outlive_a_signal(lab, monkeypatch):
     trainer = lab.trainer(lab.configure("workers"))
     trainer.initialize()
+    expected = list(trainer.batches(True, range(5, 11)))
     monkeypatch.setenv("nnUNet_n_proc_DA", "1")
     others = set(multiprocessing.active_children())
     with closing(trainer.batches(True, range(5, 12))) as batches:
@@ -380,5 +381,5 @@ def test_loader_workers_give_the_same_batches_and_outlive_a_signal(lab, monkeypa
         (worker,) = set(multiprocessing.active_children()) - others
         os.kill(worker.pid, signal.SIGTERM)
         for step, batch in enumerate([first, *islice(batches, 5)], 5):
-            torch.testing.assert_close(batch.frames, trainer.sampler(True)[step].frames)
+            torch.testing.assert_close(batch.context.frame, expected[step - 5].context.frame)
     assert not worker.is_alive()

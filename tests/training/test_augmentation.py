@@ -65,7 +65,7 @@ def test_the_frame_names_the_place_that_each_voxel_came_from():
         inside = batch.labels.flatten(1) == 1
         assert inside.any(1).all()
         np.testing.assert_allclose(
-            batch.image.flatten(2).mT[inside], voxel_positions(batch.frame, PATCH)[inside], atol=1e-4
+            batch.image.flatten(2).mT[inside], voxel_positions(batch.context.frame, PATCH)[inside], atol=1e-4
         )
         kinds |= {crop.flips if crop.sampling is None else "resampled" for crop in raw.crops}
     assert len(kinds) == 9  # each of the eight flips, and a warp
@@ -102,12 +102,12 @@ def test_each_pass_sees_each_case_once_and_ranks_share_one_batch():
     whole, halves = sampler(), [sampler(rank_share=[rank]) for rank in range(2)]
     keys = [key for step in range(5) for key in whole[step].keys]
     assert sorted(keys[:5]) == sorted(keys[5:]) == list("abcde")
-    assert torch.equal(torch.cat([half[3].frames for half in halves]), whole[3].frames)
+    assert torch.equal(torch.cat([half[3].context.frame for half in halves]), whole[3].context.frame)
 
 
 def test_each_sample_gets_its_own_report_or_none():
     batches = [sampler(text=list, no_report_share=0.25)[step] for step in range(150)]
-    pairs = [pair for batch in batches for pair in zip(batch.keys, batch.prior, strict=True)]
+    pairs = [pair for batch in batches for pair in zip(batch.keys, batch.context.prior, strict=True)]
     assert all(report in (key, None) for key, report in pairs)
     assert np.mean([report is None for _, report in pairs]) == pytest.approx(0.25, abs=0.06)
 

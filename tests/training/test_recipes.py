@@ -4,7 +4,7 @@ from monai.losses import DiceLoss
 from torch.nn import functional
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.settings import Settings
+from nnunetv2_umcf.model.settings import Settings
 from nnunetv2_umcf.training.loss import SegmentationLoss, Targets
 from nnunetv2_umcf.training.recipes import MATI_RECIPE, WARM_UP_SHARE, halving, one_cycle
 
@@ -25,12 +25,14 @@ def rates_of(make_scheduler, learning_rate, steps):
 def test_one_cycle_equals_torchs():
     expected = rates_of(lambda o: torch.optim.lr_scheduler.OneCycleLR(o, 0.01, 91, pct_start=WARM_UP_SHARE), 0.01, 91)
     settings = Settings(epochs=7, learning_rate=0.01)
-    assert [one_cycle(settings, step, 13) for step in range(91)] == pytest.approx(expected)
+    assert [0.01 * one_cycle(settings, step, 13) for step in range(91)] == pytest.approx(expected)
 
 
 def test_the_mati_rate_halves_every_ten_epochs():
     expected = rates_of(lambda optimizer: torch.optim.lr_scheduler.StepLR(optimizer, 30, 0.5), 1e-4, 100)
-    assert [halving(Settings.read({}, MATI_RECIPE.defaults), step, 3) for step in range(100)] == pytest.approx(expected)
+    assert [1e-4 * halving(Settings.read({}, MATI_RECIPE.defaults), step, 3) for step in range(100)] == pytest.approx(
+        expected
+    )
 
 
 def example(outputs):

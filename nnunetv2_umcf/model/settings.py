@@ -9,7 +9,7 @@ from typing import Any
 from nnunetv2_umcf.errors import UmcfError
 
 PREFIX = "umcf_"
-MODEL_KEY = PREFIX + "model"  # not a setting: what the trainer found out and the network needs (see model_record.py)
+MODEL_KEY = PREFIX + "model"  # not a setting: what the trainer found out and the network needs (see record.py)
 
 
 def _setting(default: Any, allowed: str, check: Callable[[Any], bool]) -> Any:

@@ -11,10 +11,11 @@ from typing import Any
 from torch import nn
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.settings import MODEL_KEY, PREFIX, Settings
+from nnunetv2_umcf.model.settings import MODEL_KEY, PREFIX, Settings
+from nnunetv2_umcf.networks.context import ignore_context
 from text_priors import EncoderId
 
-FORMAT = 2
+FORMAT = 3
 # Format 1 had no settings for these, and trained with these values. Later records hold every setting.
 _FIXED_IN_FORMAT_1 = {"adam_beta2": 0.999, "coarse_weight": 0.5, "batch_dice": "plans"}
 RECORD_NAME = "umcf_record"
@@ -32,6 +33,7 @@ class ModelFacts:
     encoder: dict[str, str] | None = None  # the fields of an EncoderId; None for a model without text
     text_width: int = 0
     generic_phrases: int = 0
+    design: dict[str, str | None] | None = None  # the fields of a Design; None if only its trainer can build it
     format: int = FORMAT
 
     @property
@@ -60,16 +62,17 @@ def recorded_settings(record: Mapping[str, Any]) -> Settings:
     return Settings.read(record, _FIXED_IN_FORMAT_1)
 
 
-def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str, remedy: str) -> None:
+def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str) -> None:
     """Refuse two records that differ, showing both values."""
     before, now = _comparable(stored), _comparable(wanted)
     if before["encoder"] and now["encoder"] and before["encoder"].same_vectors_as(now["encoder"]):
         del now["encoder"]  # the same encoder, perhaps in another folder
+    if not (before["design"] and now["design"]):
+        del now["design"]
     changes = [f"  {key}: {before.get(key)!r}, not {now[key]!r}" for key in now if before.get(key) != now[key]]
     if changes:
-        raise UmcfError(
-            "\n".join([f"{what} was trained with other settings than the plans now give:", *changes, remedy])
-        )
+        remedy = "Restore those settings, or train under a new configuration name (umcf configure)."
+        raise UmcfError("\n".join([f"{what} was trained with other settings than are now given:", *changes, remedy]))
 
 
 def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,6 +85,8 @@ def attach_record(network: nn.Module, configuration: Mapping[str, Any]) -> None:
     setattr(network, RECORD_NAME, record_of(configuration))
     network.register_state_dict_post_hook(_write_record)
     network.register_load_state_dict_pre_hook(_check_record)
+    if ModelFacts.read(configuration).encoder is None:
+        ignore_context(network)
 
 
 def _write_record(network: nn.Module, _weights: Any, _prefix: str, metadata: dict[str, Any]) -> None:
@@ -90,11 +95,10 @@ def _write_record(network: nn.Module, _weights: Any, _prefix: str, metadata: dic
 
 def _check_record(network: nn.Module, _weights: Any, _prefix: str, metadata: dict[str, Any], *_: Any) -> None:
     if RECORD_NAME in metadata:
-        remedy = "Restore those settings, or train again under a new configuration name (umcf configure)."
-        require_same(metadata[RECORD_NAME], getattr(network, RECORD_NAME), "This checkpoint", remedy)
+        require_same(metadata[RECORD_NAME], getattr(network, RECORD_NAME), "This checkpoint")
 
 
-def unwrap(network: nn.Module) -> nn.Module:
+def unwrap(network: nn.Module) -> Any:
     """The network inside DistributedDataParallel and torch.compile."""
     if isinstance(network, nn.parallel.DistributedDataParallel):
         network = network.module

@@ -14,9 +14,11 @@ from typing import Any
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.inference.model_record import is_ours, unwrap
+from nnunetv2_umcf.inference.engine import Engine
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
-from nnunetv2_umcf.networks.umcf_unet import UmcfUNet
+from nnunetv2_umcf.inference.sliding_window import SlidingWindow
+from nnunetv2_umcf.model.record import ModelFacts, is_ours
+from nnunetv2_umcf.model.stock import Plan
 from text_priors import TextPriorError
 
 ROUTED = ("predict_from_files", "predict_from_files_sequential")
@@ -51,21 +53,28 @@ def _routed(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[...
                 f"nnU-Net's {stock.__name__} takes {found}, but we know it with {known}, so reports might not reach "
                 "the network. Install nnunetv2 2.8.1, or use `umcf predict`."
             )
-        predictor = UmcfPredictor.__new__(UmcfPredictor)
-        predictor.__dict__.update(self.__dict__)
-        predictor.prepare()
-        return ours(predictor, *args, **kwargs)
+        return ours(UmcfPredictor(_engine_of(self)), *args, **kwargs)
 
     return method
+
+
+def _engine_of(stock: nnUNetPredictor) -> Engine:
+    plan = Plan(stock.plans_manager, stock.configuration_manager, stock.dataset_json)
+    axes = (stock.allowed_mirroring_axes or ()) if stock.use_mirroring else ()
+    window = SlidingWindow(
+        plan.configuration.patch_size, stock.tile_step_size, axes, stock.use_gaussian, stock.allow_tqdm
+    )
+    folds, on_device = stock.list_of_parameters or (), stock.perform_everything_on_device
+    return Engine(stock.trainer_name, plan, stock.network, folds, stock.device, window, on_device)
 
 
 def _refusing_text_models(stock: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(stock)
     def method(self: nnUNetPredictor, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(unwrap(self.network), UmcfUNet):
+        if is_ours(self.network) and ModelFacts.read(self.configuration_manager.configuration).encoder:
             raise UmcfError(
                 f"This model needs each case's report and geometry, which {stock.__name__} cannot pass on. Use "
-                "nnunetv2_umcf.inference.predictor.UmcfPredictor, whose predict_single_npy_array takes `report=`."
+                "nnunetv2_umcf.inference.predictor.load_predictor, whose predict_single_npy_array takes `report=`."
             )
         return stock(self, *args, **kwargs)
 

@@ -1,0 +1,1 @@
+"""What a trained model is: its settings, its record, its checkpoints and its network."""
