@@ -10,19 +10,24 @@ from collections.abc import Callable
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+from nnunetv2.run import run_training
+from torch import nn
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.inference.engine import Engine
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
 from nnunetv2_umcf.inference.sliding_window import SlidingWindow
+from nnunetv2_umcf.model.device import keep_freed_memory
 from nnunetv2_umcf.model.record import ModelFacts, is_ours
 from nnunetv2_umcf.model.stock import Plan
 from text_priors import TextPriorError
 
 ROUTED = ("predict_from_files", "predict_from_files_sequential")
 WITHOUT_A_CASE = ("predict_single_npy_array", "predict_from_list_of_npy_arrays", "predict_sliding_window_return_logits")
+TRAINERS: WeakSet[Any] = WeakSet()  # ours, once they have a network
 
 
 @cache
@@ -31,8 +36,22 @@ def install() -> None:
         setattr(nnUNetPredictor, name, _routed(getattr(nnUNetPredictor, name), getattr(UmcfPredictor, name)))
     for name in WITHOUT_A_CASE:
         setattr(nnUNetPredictor, name, _refusing_text_models(getattr(nnUNetPredictor, name)))
-    if Path(sys.argv[0]).name.startswith("nnUNetv2_"):  # the user's own scripts keep their tracebacks
+    run_training.load_pretrained_weights = partial(_load_pretrained, run_training.load_pretrained_weights)
+    if _is_command():  # the user's own scripts keep their tracebacks
         sys.excepthook = partial(_show_error, sys.excepthook)
+
+
+def _is_command() -> bool:
+    return Path(sys.argv[0]).name.startswith("nnUNetv2_")
+
+
+def _load_pretrained(stock: Callable[..., None], network: nn.Module, fname: str, verbose: bool = False) -> None:
+    """For -pretrained_weights. nnU-Net's function demands every weight of the network, and knows no fold."""
+    trainer = next((trainer for trainer in TRAINERS if trainer.network is network), None)
+    if trainer is None:
+        stock(network, fname, verbose)
+    else:
+        trainer.start_from(Path(fname), as_stock=True)
 
 
 def _show_error(stock: Callable[..., Any], kind: type[BaseException], error: BaseException, traceback: Any) -> None:
@@ -53,6 +72,8 @@ def _routed(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[...
                 f"nnU-Net's {stock.__name__} takes {found}, but we know it with {known}, so reports might not reach "
                 "the network. Install nnunetv2 2.8.1, or use `umcf predict`."
             )
+        if _is_command():
+            keep_freed_memory()
         return ours(UmcfPredictor(_engine_of(self)), *args, **kwargs)
 
     return method

@@ -12,7 +12,7 @@ from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.cases import channel_files
 from nnunetv2_umcf.files.datasets import Dataset, read_json, reorients, write_json
 from nnunetv2_umcf.files.volumes import read_header
-from nnunetv2_umcf.model.settings import PREFIX, parse_setting
+from nnunetv2_umcf.model.settings import PREFIX, STOCK_SETTINGS, parse_key, parse_setting, require_fitting_patch
 
 BASE = "3d_fullres"
 
@@ -115,16 +115,17 @@ def configure(
         entry.update(given)
     entry.update(_parse_change(key.removeprefix(PREFIX), value) for key, value in changes.items())
     configurations[name] = entry
+    resolved = _with_inherited(configurations, name)
+    if "patch_size" in changes:
+        require_fitting_patch(resolved)
     write_json(plans, plans_file)
-    _preprocess_if_missing(dataset, plans, name)
+    _preprocess_if_missing(dataset, plans, name, resolved["data_identifier"])
     return entry
 
 
 def _parse_change(key: str, text: str) -> tuple[str, Any]:
-    if key == "batch_size":
-        if not text.isdecimal() or int(text) < 1:
-            raise UmcfError(f"batch_size is {text!r}, but must be a whole number from 1.")
-        return key, int(text)
+    if key in STOCK_SETTINGS:
+        return key, parse_key(key, text)
     value = parse_setting(key, text)
     if key == "warm_start" and value:
         if not Path(value).expanduser().exists():
@@ -133,11 +134,13 @@ def _parse_change(key: str, text: str) -> tuple[str, Any]:
     return PREFIX + key, value
 
 
-def _preprocess_if_missing(dataset: Dataset, plans: Mapping[str, Any], name: str) -> None:
-    entry = plans["configurations"][name]
-    while "data_identifier" not in entry:
-        entry = plans["configurations"][entry["inherits_from"]]
-    done = len(list((dataset.preprocessed / entry["data_identifier"]).glob("*.pkl")))
+def _with_inherited(configurations: Mapping[str, Any], name: str) -> dict[str, Any]:
+    entry = configurations[name]
+    return {**_with_inherited(configurations, entry["inherits_from"]), **entry} if "inherits_from" in entry else entry
+
+
+def _preprocess_if_missing(dataset: Dataset, plans: Mapping[str, Any], name: str, data_identifier: str) -> None:
+    done = len(list((dataset.preprocessed / data_identifier).glob("*.pkl")))
     references = len(list(dataset.preprocessed.glob("gt_segmentations/*")))
     if min(done, references) < read_json(dataset.preprocessed / "dataset.json")["numTraining"]:
         from nnunetv2.experiment_planning.plan_and_preprocess_api import preprocess_dataset  # imports torch

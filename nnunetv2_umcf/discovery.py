@@ -1,6 +1,7 @@
-"""Tells nnU-Net where our trainers are. Runs at every start of Python, so it imports only `os`."""
+"""Tells nnU-Net where our trainers are. Runs at every start of Python, so it imports nothing heavy."""
 
 import os
+import sys
 
 SEARCH_PATH_VARIABLE = "nnUNet_extTrainer"
 
@@ -15,3 +16,12 @@ def register(folder_in_package: str) -> None:
     folder = os.path.normpath(os.path.join(os.path.dirname(__file__), folder_in_package))
     if folder not in search_path():
         os.environ[SEARCH_PATH_VARIABLE] = os.pathsep.join([*search_path(), folder])
+    if "-num_gpus" in (word.partition("=")[0] for word in sys.orig_argv):
+        _prepare_parent_of_ranks()
+
+
+def _prepare_parent_of_ranks() -> None:
+    if any(os.path.basename(word) in ("nnUNetv2_train", "nnunetv2.run.run_training") for word in sys.orig_argv):
+        from nnunetv2_umcf.ranks import pass_on_stop_signals
+
+        pass_on_stop_signals()

@@ -38,7 +38,9 @@ def _without_collecting() -> Iterator[None]:
 @_without_collecting()
 def load_model(args: argparse.Namespace, folds: list[str] | None = None) -> "UmcfPredictor":
     from nnunetv2_umcf.inference.predictor import load_predictor
+    from nnunetv2_umcf.model.device import keep_freed_memory
 
+    keep_freed_memory()
     return load_predictor(
         args.model,
         folds or args.folds,

@@ -16,8 +16,10 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import channel_names
 from nnunetv2_umcf.files.images import read_case
 from nnunetv2_umcf.files.volumes import read_header
+from nnunetv2_umcf.fusion import TextPrior
 from nnunetv2_umcf.inference.sliding_window import Forward, SlidingWindow
 from nnunetv2_umcf.inference.text import stack_priors
+from nnunetv2_umcf.inference.tile_batches import tiles_per_batch
 from nnunetv2_umcf.model.checkpoints import read_folds
 from nnunetv2_umcf.model.device import require_device
 from nnunetv2_umcf.model.networks import trained_network
@@ -25,6 +27,7 @@ from nnunetv2_umcf.model.record import ModelFacts, unwrap
 from nnunetv2_umcf.model.settings import MODEL_KEY
 from nnunetv2_umcf.model.stock import Plan, Properties
 from nnunetv2_umcf.networks.context import Context
+from nnunetv2_umcf.networks.precision import mixed_precision
 from text_priors import EncoderId, Prior
 
 LARGEST_SINGLE_PASS = 2**23  # voxels; a brain at 1 mm is about half of this
@@ -82,10 +85,13 @@ class Engine:
             return read_case(case_id, files, self.facts.orientation)
         return read_case(case_id, files, "RAS" if self.plan.reorients else read_header(files[0]).grid.orientation)
 
+    def text_of(self, prior: Prior | None) -> TextPrior:
+        """As a batch of one, for a model with text."""
+        return stack_priors([prior], ModelFacts.read(self.plan.keys).text_width).to(self.device)
+
     def predict_case(self, data: Tensor, properties: Properties, priors: Sequence[Prior | None]) -> list[Tensor]:
         """The folds' mean logits, on the CPU, for a preprocessed case under each prior. None is the generic prior."""
-        width = self.facts.text_width if self.facts else 0
-        texts = [stack_priors([prior], width).to(self.device) for prior in priors] if self.encoder else []
+        texts = [self.text_of(prior) for prior in priors] if self.encoder else []
 
         def forward(tiles: Tensor, frames: Tensor) -> Tensor:
             batches = [text.expand(len(tiles)) for text in texts]
@@ -114,13 +120,24 @@ class Engine:
             raise UmcfError("The network gave values that are not finite. Check the images' intensities and the model.")
         return (total / len(folds)).cpu()
 
+    @cached_property
+    def _tiles(self) -> SlidingWindow:
+        def run_one_tile() -> None:
+            tile = torch.zeros(1, self.plan.channels[0], *self.window.tile_size, device=self.device)
+            prior = self.text_of(None) if self.encoder else None
+            with mixed_precision(self.device):
+                unwrap(self.network)(tile, *Context(prior, torch.eye(4, device=self.device)[None]))
+
+        batch_size = tiles_per_batch(run_one_tile, math.prod(self.window.tile_size), self.device)
+        return replace(self.window, batch_size=batch_size)
+
     def _window_for(self, shape: Sequence[int]) -> SlidingWindow:
         if not self.fast:
-            return self.window
+            return self._tiles
         # Only U-Nets take any size that their strides divide.
         strides = getattr(getattr(unwrap(self.network), "encoder", None), "strides", None)
         if strides is not None and math.prod(shape) <= LARGEST_SINGLE_PASS:
             multiple = np.prod(strides, axis=0)
             whole = np.maximum(-(-np.array(shape) // multiple) * multiple, self.window.tile_size)
             return SlidingWindow(whole.tolist(), gaussian=False)
-        return replace(self.window, mirror_axes=())
+        return replace(self._tiles, mirror_axes=())

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -13,8 +13,10 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from nnunetv2_umcf.frame import mirror, shift
+from nnunetv2_umcf.networks.precision import mixed_precision
 
 Forward = Callable[[Tensor, Tensor], Tensor]  # (tiles, their frames) -> logits
+View = tuple[tuple[int, ...], tuple[int, ...]]  # a tile's corner, and the axes along which it is flipped
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class SlidingWindow:
     mirror_axes: Sequence[int] = ()
     gaussian: bool = True
     progress: bool = False
+    batch_size: int = 1  # halved whenever the device runs out of memory
 
     def corners(self, shape: Sequence[int]) -> list[tuple[int, ...]]:
         """Evenly spread tiles, at most `step` apart, over a volume that is at least one tile large."""
@@ -57,15 +60,7 @@ class SlidingWindow:
 
         weights = self.weights(image.device)
         total, total_weight = torch.empty(0), image.new_zeros(image.shape[1:])
-        batch_size = _views_per_batch(math.prod(self.tile_size), device)
-        for start in tqdm(range(0, len(views), batch_size), disable=not self.progress, delay=2, leave=False):
-            batch = [
-                (_box(corner, self.tile_size), [axis + 1 for axis in flip])
-                for corner, flip in views[start : start + batch_size]
-            ]
-            tiles = torch.stack([image[box].flip(flip) for box, flip in batch]).to(device)
-            with torch.autocast(device.type, enabled=device.type == "cuda"):
-                logits = forward(tiles, view_frames[start : start + batch_size]).to(image.device)
+        for start, batch, logits in self._passes(forward, image, views, view_frames):
             if start == 0:
                 total = image.new_zeros(logits.shape[1], *image.shape[1:])
             for view, (box, flip) in zip(logits, batch, strict=True):
@@ -73,12 +68,28 @@ class SlidingWindow:
                 total_weight[box].add_(weights)
         return total.div_(total_weight)[_box(before.tolist(), original)]
 
+    def _passes(
+        self, forward: Forward, image: Tensor, views: Sequence[View], frames: Tensor
+    ) -> Iterator[tuple[int, list[tuple[tuple, list[int]]], Tensor]]:
+        """For each batch: its first view's number, its boxes and flips, and its logits."""
+        start, size = 0, self.batch_size
+        with tqdm(total=len(views), disable=not self.progress, delay=2, leave=False) as progress:
+            while start < len(views):
+                chosen = slice(start, start + size)
+                batch = [(_box(corner, self.tile_size), [axis + 1 for axis in flip]) for corner, flip in views[chosen]]
+                try:
+                    tiles = torch.stack([image[box].flip(flip) for box, flip in batch]).to(frames.device)
+                    with mixed_precision(frames.device):
+                        logits = forward(tiles, frames[chosen]).to(image.device)
+                except torch.OutOfMemoryError:
+                    if size == 1:
+                        raise
+                    size //= 2
+                    continue
+                yield start, batch, logits
+                start += len(batch)
+                progress.update(len(batch))
+
 
 def _box(corner: Sequence[int], size: Sequence[int]) -> tuple:
     return (..., *(slice(start, start + length) for start, length in zip(corner, size, strict=True)))
-
-
-def _views_per_batch(voxels: int, device: torch.device) -> int:
-    """A power of two up to 8. A GPU takes what fits at 4 kB a voxel, several times a U-Net's need."""
-    budget = torch.cuda.get_device_properties(device).total_memory // 4096 if device.type == "cuda" else 2**18
-    return next((count for count in (8, 4, 2) if count * voxels <= budget), 1)

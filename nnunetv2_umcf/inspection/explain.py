@@ -16,7 +16,6 @@ from nnunetv2_umcf.files.datasets import label_regions
 from nnunetv2_umcf.files.grid import Grid, reorient
 from nnunetv2_umcf.files.names import sequence_named
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
-from nnunetv2_umcf.inference.text import stack_priors
 from nnunetv2_umcf.model.record import unwrap
 from text_priors import Phrase
 from text_priors.errors import name_some
@@ -40,8 +39,8 @@ class Explanation:
 
 def explain(predictor: UmcfPredictor, images: Path, case_id: str) -> Explanation:
     engine, plan = predictor.engine, predictor.engine.plan
-    network, facts = unwrap(engine.network), engine.facts
-    if not (facts and facts.encoder):
+    network = unwrap(engine.network)
+    if engine.encoder is None:
         raise UmcfError(f"{engine.trainer_name} has no fusion to explain. Name a UMCF model.")
     cases = predictor.find_cases(images)
     if case_id not in cases:
@@ -50,7 +49,7 @@ def explain(predictor: UmcfPredictor, images: Path, case_id: str) -> Explanation
     image, properties = engine.read(case_id, cases[case_id])
     orientation = Grid.of(image, properties).orientation
     data, properties = plan.preprocess(image, properties)
-    text, attention = stack_priors([prior], facts.text_width).to(engine.device), []
+    text, attention = engine.text_of(prior), []
 
     def forward(tiles: Tensor, frames: Tensor) -> Tensor:
         ((logits, fused),) = network.under_each(tiles, [text.expand(len(tiles))], frames)

@@ -6,9 +6,11 @@ from typing import Any, Literal
 
 from torch import nn
 
+from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.fusion import STREAMS, UMCF, FusionOptions
+from nnunetv2_umcf.fusion.gating import GATES
 from nnunetv2_umcf.model.record import ModelFacts, attach_record, recorded_settings
-from nnunetv2_umcf.model.settings import MODEL_KEY, Settings
+from nnunetv2_umcf.model.settings import MODEL_KEY, Settings, require_fitting_patch
 from nnunetv2_umcf.model.stock import ConfigurationManager, Plan, find_trainer, unet_of
 from nnunetv2_umcf.networks import monai_networks
 from nnunetv2_umcf.networks.classic_unet import ClassicUNet
@@ -32,6 +34,7 @@ class Blueprint:
 
 
 def planned_unet(plan: Blueprint) -> nn.Module:
+    require_fitting_patch(plan.configuration.configuration)
     network = unet_of(plan.configuration, plan.in_channels, plan.out_channels, plan.deep_supervision)
     for name, module in network.named_modules():
         if name.startswith("decoder.seg_layers."):
@@ -93,6 +96,12 @@ class Design:
     without_stream: str | None
     gate: str
 
+    def __post_init__(self) -> None:
+        allowed = {"bottleneck": (None, "fusion", "head"), "without_stream": (None, *STREAMS), "gate": tuple(GATES)}
+        for name, values in allowed.items():
+            if getattr(self, name) not in values:
+                raise UmcfError(f"The trainer's {name} is {getattr(self, name)!r}, but must be one of {values}.")
+
     def as_record(self) -> dict[str, str | None] | None:
         """None for a backbone that is not ours."""
         return {**vars(self), "backbone": self.backbone.__name__} if self.backbone in BACKBONES.values() else None
@@ -110,7 +119,7 @@ class Design:
         elif self.bottleneck == "head":
             network = HeadOnlyUNet(network, facts.regions)
         attach_record(network, keys)
-        return tune(network)
+        return tune(network) if settings.tuned_layers else network
 
 
 def trained_network(plan: Plan, trainer_name: str) -> nn.Module:
@@ -119,6 +128,8 @@ def trained_network(plan: Plan, trainer_name: str) -> nn.Module:
         design = Design(**{**design, "backbone": BACKBONES[design["backbone"]]})
         return design.build(plan.configuration, *plan.channels, supervised=False)
     network = plan.build(find_trainer(trainer_name).build_network_architecture, deep_supervision=False)
-    if MODEL_KEY not in plan.keys:
+    if MODEL_KEY in plan.keys:
+        attach_record(network, plan.keys)
+    else:
         ignore_context(tune(network))
     return network

@@ -5,10 +5,10 @@ whoever loads weights into one of our networks, the stock predictor too, has the
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.model.settings import MODEL_KEY, PREFIX, Settings
@@ -16,8 +16,19 @@ from nnunetv2_umcf.networks.context import ignore_context
 from text_priors import EncoderId
 
 FORMAT = 3
-# Format 1 had no settings for these, and trained with these values. Later records hold every setting.
-_FIXED_IN_FORMAT_1 = {"adam_beta2": 0.999, "coarse_weight": 0.5, "batch_dice": "plans"}
+# The settings that each earlier format lacked, with the values that its models were trained with.
+_FIXED_IN_FORMAT_2 = {
+    "optimizer": "adamw",
+    "deep_supervision": True,
+    "foreground_share": 0.33,
+    "random_foreground": False,
+    "mirror": True,
+}
+_FIXED = {
+    1: {**_FIXED_IN_FORMAT_2, "adam_beta2": 0.999, "coarse_weight": 0.5, "batch_dice": "plans"},
+    2: _FIXED_IN_FORMAT_2,
+}
+_FREE_TO_CHANGE = ("umcf_tuned_layers",)  # they leave the weights as they are
 RECORD_NAME = "umcf_record"
 # The keys of a stock configuration that weights depend on, or that a continued run must keep.
 STOCK_KEYS = ("patch_size", "spacing", "batch_size", "normalization_schemes", "use_mask_for_norm", "architecture")
@@ -34,6 +45,7 @@ class ModelFacts:
     text_width: int = 0
     generic_phrases: int = 0
     design: dict[str, str | None] | None = None  # the fields of a Design; None if only its trainer can build it
+    replaced: dict[str, str] = field(default_factory=dict)  # what a subclass's hooks gave in place of ours
     format: int = FORMAT
 
     @property
@@ -57,9 +69,16 @@ def record_of(configuration: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in configuration.items() if key.startswith(PREFIX) or key in STOCK_KEYS}
 
 
-def recorded_settings(record: Mapping[str, Any]) -> Settings:
-    """The settings that a model was trained with, whatever today's defaults are."""
-    return Settings.read(record, _FIXED_IN_FORMAT_1)
+def recorded_settings(record: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Settings:
+    """The settings that a model was trained with, whatever today's defaults are. `defaults` fill the unused ones."""
+    used = {key: value for key, value in record.items() if value is not None}
+    return Settings.read(used, {**(defaults or {}), **_FIXED.get(record[MODEL_KEY]["format"], {})})
+
+
+def facts_of(weights: Mapping[str, Tensor]) -> ModelFacts | None:
+    """None for the weights of a stock network."""
+    record = getattr(weights, "_metadata", {}).get("", {}).get(RECORD_NAME)
+    return ModelFacts.read(record) if record else None
 
 
 def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str) -> None:
@@ -77,16 +96,18 @@ def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str
 
 def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:
     facts, stock = ModelFacts.read(record), {key: record.get(key) for key in STOCK_KEYS}
-    return {**asdict(facts), "encoder": facts.encoder_id, **recorded_settings(record).as_keys(), **stock}
+    settings = {key: value for key, value in recorded_settings(record).as_keys().items() if key not in _FREE_TO_CHANGE}
+    return {**asdict(facts), "encoder": facts.encoder_id, **settings, **stock}
 
 
 def attach_record(network: nn.Module, configuration: Mapping[str, Any]) -> None:
     """Mark a network as ours. Its state dict then carries the record, and it refuses weights with another."""
+    if not is_ours(network):
+        network.register_state_dict_post_hook(_write_record)
+        network.register_load_state_dict_pre_hook(_check_record)
+        if ModelFacts.read(configuration).encoder is None:
+            ignore_context(network)
     setattr(network, RECORD_NAME, record_of(configuration))
-    network.register_state_dict_post_hook(_write_record)
-    network.register_load_state_dict_pre_hook(_check_record)
-    if ModelFacts.read(configuration).encoder is None:
-        ignore_context(network)
 
 
 def _write_record(network: nn.Module, _weights: Any, _prefix: str, metadata: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """What we use of nnU-Net's internals: its plans, and the networks, preprocessing and scores that follow from them."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,8 +86,10 @@ class Plan:
         return inputs, self.labels.num_segmentation_heads
 
     def build(self, hook: Callable[..., nn.Module], deep_supervision: bool) -> nn.Module:
-        """Call a trainer's `build_network_architecture`."""
-        return hook(self.plans, self.configuration, *self.channels, enable_deep_supervision=deep_supervision)
+        """Call a trainer's `build_network_architecture`, in whichever of nnU-Net's two forms it is written."""
+        if "plans_manager" in inspect.signature(hook).parameters:
+            return hook(self.plans, self.configuration, *self.channels, deep_supervision)
+        return hook(*_architecture(self.configuration), *self.channels, deep_supervision)
 
     def frame(self, properties: Properties, shape: Sequence[int]) -> np.ndarray:
         return case_frame(properties, self.plans.transpose_forward, shape)

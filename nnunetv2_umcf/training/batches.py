@@ -1,8 +1,8 @@
 """From what the workers read to what the network and the loss take, on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -10,15 +10,17 @@ from torch import Tensor
 
 from nnunetv2_umcf.networks.context import Context
 from nnunetv2_umcf.networks.tuned import memory
-from nnunetv2_umcf.training.intensity import augment_intensities
+from nnunetv2_umcf.training.loss import Target, Targets
 from nnunetv2_umcf.training.patches import RawBatch
 from nnunetv2_umcf.training.spatial import OUTSIDE, sample_patch
 
 
-class Batch(NamedTuple):
+class Batch(TypedDict):
+    """nnU-Net's batch, on the device, with the samples' context."""
+
     keys: list[str]
-    image: Tensor  # (batch, channels, *patch)
-    labels: Tensor  # (batch, 1, *patch), the dataset's labels
+    data: Tensor  # (batch, channels, *patch)
+    target: Target
     context: Context
 
 
@@ -26,7 +28,9 @@ class Batch(NamedTuple):
 class BatchFinisher:
     patch_size: Sequence[int]
     masked_channels: Sequence[bool]  # the plans' use_mask_for_norm: these are 0 outside the brain
-    bias_field_probability: float
+    augment: Callable[[Tensor, np.random.Generator], Tensor | None]  # changes a patch in place, or returns a new one
+    targets: Targets
+    scales: Sequence[Sequence[float]] | None  # of the outputs under deep supervision
     device: torch.device
 
     def __call__(self, raw: RawBatch) -> Batch:
@@ -36,10 +40,11 @@ class BatchFinisher:
         for place, (crop, image) in enumerate(zip(raw.crops, images, strict=True)):
             labels = sample_patch(crop, image)
             if raw.intensity_seeds:
-                rng = np.random.default_rng(raw.intensity_seeds[place])
-                augment_intensities(image, rng, self.bias_field_probability)
+                if (changed := self.augment(image, np.random.default_rng(raw.intensity_seeds[place]))) is not None:
+                    image.copy_(changed)
                 inside = (labels[0] != OUTSIDE).to(image.dtype)
                 for channel in np.flatnonzero(self.masked_channels):
                     image[channel].mul_(inside)
             label_maps.append(labels.clamp_min(0))
-        return Batch(raw.keys, images, torch.stack(label_maps), raw.context.to(self.device))
+        target = self.targets.encode(torch.stack(label_maps), self.scales)
+        return Batch(keys=raw.keys, data=images, target=target, context=raw.context.to(self.device))

@@ -1,27 +1,57 @@
 """The preprocessed cases of a fold, and their reports."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from batchgenerators.utilities.file_and_folder_operations import load_pickle
 from nibabel import aff2axcodes
 
+from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import Dataset, has_raw_data
 from nnunetv2_umcf.frame import affine, axis_directions
 from nnunetv2_umcf.fusion import UMCF, TextPrior
 from nnunetv2_umcf.inference.text import stack_priors
+from nnunetv2_umcf.training.patches import Cases, opened
 from text_priors import CACHE_NAME, load_priors
+from text_priors.errors import name_some
 
 
-def commonest_orientation(folder: Path, case_ids: Sequence[str]) -> str:
-    """Prediction brings every input to it."""
-    properties = (load_pickle(f"{folder}/{case_id}.pkl") for case_id in case_ids)
-    codes = Counter("".join(aff2axcodes(affine(axis_directions(case), 0))) for case in properties)
-    return codes.most_common(1)[0][0]
+def preprocessed_cases(folder: Path, dataset: Dataset, configuration: str, expected: int) -> list[str]:
+    found = sorted(path.stem for path in folder.glob("*.pkl"))  # nnU-Net writes a case's .pkl last
+    if len(found) < expected:
+        raise UmcfError(
+            f"{folder} holds {len(found)} of the dataset's {expected} cases. "
+            f"Run nnUNetv2_preprocess -d {dataset.number} -c {configuration}"
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class Split:
+    training: Cases
+    validation: Cases
+
+    def check(self, case_ids: Sequence[str], splits_file: Path, log: Callable[[str], None]) -> None:
+        named = {*self.training.identifiers, *self.validation.identifiers}
+        if unknown := sorted(named.difference(case_ids)):
+            raise UmcfError(
+                f"{splits_file} names cases that {self.training.source_folder} lacks: {name_some(unknown)}. Correct "
+                "it, or run nnUNetv2_preprocess."
+            )
+        if unused := sorted(set(case_ids) - named):
+            log(f"WARNING: neither trained on nor validated, being on no side in {splits_file}: {name_some(unused)}.")
+
+    def commonest_orientation(self) -> str:
+        """Prediction brings every input to it."""
+        codes: dict[str, str] = {}
+        for cases in (self.training, self.validation):
+            for case_id in cases.identifiers:
+                with opened(cases, case_id) as (_, _, properties):
+                    codes[case_id] = "".join(aff2axcodes(affine(axis_directions(properties), 0)))
+        return Counter(code for _, code in sorted(codes.items())).most_common(1)[0][0]
 
 
 class CaseReports:

@@ -1,11 +1,15 @@
 """A fold's folder over many runs: nothing in it is lost to a new run, and it agrees with the model's other folds."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
+from torch import distributed
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import Dataset, write_json
@@ -29,8 +33,27 @@ class FoldFolder:
         begun = any(FoldFolder(fold).checkpoints for fold in kept) and (model / "plans.json").is_file()
         return Plan.of_model(model, name).keys if begun else None
 
-    def set_aside(self, keep: Path) -> Path | None:
-        """Move an earlier run, all but the file `keep`, into a model folder of its own, and return that."""
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps a second start of the same fold out. The system frees the lock of a process that is killed."""
+        if distributed.is_initialized() and distributed.get_rank() > 0:
+            yield  # the first rank holds it for all
+            return
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UmcfError(
+                f"Another process is training or validating {self.path}. Wait for it, stop it, or name another fold."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def set_aside(self, log_file: Path) -> Path | None:
+        """Move an earlier run into a model folder of its own, and return that. This run's log and W&B files stay."""
         if not self.checkpoints:
             return None
         # Not named fold_*, which nnU-Net would take for a fold.
@@ -38,10 +61,12 @@ class FoldFolder:
         model.mkdir(parents=True)
         for shared in self.path.parent.glob("*.json"):
             shutil.copy(shared, model)
-        # One rename, so that a kill cannot leave a part of the old run to be continued.
-        moved = self.path.rename(model / self.path.name)
-        self.path.mkdir()
-        (moved / keep.name).rename(keep)
+        (model / self.path.name).mkdir()
+        # The furthest checkpoint goes last, so that after a kill --c finds no earlier one in its place.
+        others = [entry for entry in self.path.iterdir() if entry not in self.checkpoints]
+        for entry in (*others, *reversed(self.checkpoints)):
+            if entry.name not in (log_file.name, "wandb"):
+                entry.rename(model / self.path.name / entry.name)
         return model
 
     def describe_model(self, plan: Plan, dataset: Dataset) -> None:

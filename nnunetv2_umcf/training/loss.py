@@ -7,10 +7,15 @@ from functools import reduce
 import numpy as np
 import torch
 from torch import Tensor, distributed
-from torch.distributed.nn.functional import all_reduce
 from torch.nn import functional
 
 VOXELS = (2, 3, 4)
+
+Target = Tensor | list[Tensor]  # a list under deep supervision, finest first
+
+
+def finest(outputs: Tensor | list[Tensor]) -> Tensor:
+    return outputs if isinstance(outputs, Tensor) else outputs[0]
 
 
 @dataclass(frozen=True)
@@ -26,20 +31,33 @@ class Targets:
         """From nnU-Net's foreground regions, or its foreground labels."""
         return cls([np.ravel(region).tolist() for region in regions], not overlapping, ignore_label)
 
-    def masks(self, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, 1, *grid) labels -> the regions (batch, regions, *grid) and the voxels that count, as 0 or 1."""
-        masks = [reduce(torch.logical_or, (labels == label for label in region)) for region in self.foreground]
-        counted = torch.ones_like(labels) if self.ignore_label is None else labels != self.ignore_label
-        return torch.cat(masks, dim=1).to(torch.uint8), counted.to(torch.uint8)
+    def encode(self, labels: Tensor, scales: Sequence[Sequence[float]] | None = None) -> Target:
+        """(batch, 1, *grid) labels as nnU-Net's losses take them: for regions, a channel each and one to ignore."""
+        if scales is not None:
+            return [self._encode(_every_nth(labels, [round(1 / part) for part in scale])) for scale in scales]
+        return self._encode(labels)
+
+    def _encode(self, labels: Tensor) -> Tensor:
+        ignored = [] if self.ignore_label is None else [[self.ignore_label]]
+        return labels.short() if self.exclusive else _within(labels, [*self.foreground, *ignored])
+
+    def masks(self, target: Tensor) -> tuple[Tensor, Tensor]:
+        """An encoded target -> the regions (batch, regions, *grid) and the voxels that count, as 0 or 1."""
+        truth = _within(target, self.foreground) if self.exclusive else target[:, : len(self.foreground)]
+        if self.ignore_label is None:
+            counted = torch.ones_like(truth[:, :1])
+        else:
+            counted = target != self.ignore_label if self.exclusive else ~target[:, -1:]
+        return truth.to(torch.uint8), counted.to(torch.uint8)
 
     def nesting(self) -> list[list[int]]:
         """(inner, outer) for each region that lies within another."""
         regions = list(enumerate(map(set, self.foreground)))
         return [[inner, outer] for inner, part in regions for outer, whole in regions if part < whole]
 
-    def confusion(self, logits: Tensor, labels: Tensor) -> Tensor:
+    def confusion(self, logits: Tensor, target: Tensor) -> Tensor:
         """True positives, false positives and false negatives of each region: (3, regions)."""
-        truth, counted = self.masks(labels)
+        truth, counted = self.masks(target)
         found = (logits == logits.amax(1, keepdim=True))[:, 1:] if self.exclusive else logits > 0
         hits, predicted, actual = (mask.sum((0, *VOXELS)) for mask in (found * truth, found * counted, truth))
         return torch.stack([hits, predicted - hits, actual - hits]).float()
@@ -55,27 +73,24 @@ class SegmentationLoss:
     batch_dice: bool
     coarse_weight: float  # of each deep-supervision output, against the next finer one
 
-    def __call__(self, logits: Tensor | list[Tensor], labels: Tensor, head_logits: Tensor | None = None) -> Tensor:
-        outputs = [logits] if isinstance(logits, Tensor) else logits
-        weights = [self.coarse_weight**level for level in range(len(outputs))]
-        truth, counted = self.targets.masks(labels)
-        terms = []
-        for weight, output in zip(weights, outputs, strict=True):
-            grid, exclusive = output.shape[2:], self.targets.exclusive
-            score = self._score(output, _nearest(truth, grid), _nearest(counted, grid), exclusive, self.batch_dice)
-            terms.append(weight / sum(weights) * score)
-        if head_logits is not None:
-            terms.append(self.head_weight * self.head(head_logits, truth, counted))
-        return torch.stack(terms).sum()
+    def __call__(self, logits: Tensor | list[Tensor], target: Target) -> Tensor:
+        pairs = [(logits, target)] if isinstance(logits, Tensor) else list(zip(logits, target, strict=True))
+        weights = [self.coarse_weight**level for level in range(len(pairs))]
+        terms = [
+            weight * self._score(output, *self.targets.masks(finest(wanted)), self.targets.exclusive, self.batch_dice)
+            for weight, (output, wanted) in zip(weights, pairs, strict=True)
+        ]
+        return torch.stack(terms).sum() / sum(weights)
 
-    def head(self, head_logits: Tensor, truth: Tensor, counted: Tensor) -> Tensor:
+    def head(self, head_logits: Tensor, target: Target) -> Tensor:
         """A cell holds a region if any voxel does: sampling at 4³ would lose most enhancing tumour."""
+        truth, counted = self.targets.masks(finest(target))
         grid = list(head_logits.shape[3:])
         pooled = _any_in_cell(truth, grid)
         # Where some voxels are ignored, a cell can be known to hold a region, but not to lack it.
         known = pooled.maximum(1 - _any_in_cell(1 - counted, grid))
         scores = [self._score(logits, pooled, known, False, True) for logits in head_logits.unbind(1)]
-        return torch.stack(scores).mean()
+        return self.head_weight * torch.stack(scores).mean()
 
     def _score(self, logits: Tensor, truth: Tensor, counted: Tensor, exclusive: bool, batch_dice: bool) -> Tensor:
         logits, truth, counted = logits.float().contiguous(), truth.float(), counted.float()
@@ -96,7 +111,7 @@ class SegmentationLoss:
 def _soft_dice(probabilities: Tensor, truth: Tensor, batch_dice: bool) -> Tensor:
     sums = torch.stack([2 * (probabilities * truth).sum(VOXELS), probabilities.sum(VOXELS) + truth.sum(VOXELS)])
     if batch_dice:
-        sums = all_reduce(sums.sum(1)) if distributed.is_initialized() else sums.sum(1)
+        sums = _SumOverRanks.apply(sums.sum(1)) if distributed.is_initialized() else sums.sum(1)
     overlap, total = sums + 1e-5
     return (overlap / total).mean()
 
@@ -110,5 +125,25 @@ def _any_in_cell(mask: Tensor, grid: list[int]) -> Tensor:
     return mask
 
 
-def _nearest(mask: Tensor, grid: Sequence[int]) -> Tensor:
-    return mask if mask.shape[2:] == grid else functional.interpolate(mask, list(grid), mode="nearest-exact")
+def _within(labels: Tensor, regions: Sequence[Sequence[int]]) -> Tensor:
+    return torch.cat([reduce(torch.logical_or, (labels == label for label in region)) for region in regions], dim=1)
+
+
+def _every_nth(labels: Tensor, strides: Sequence[int]) -> Tensor:
+    """Nearest-neighbour downsampling, as nnU-Net's."""
+    depth, height, width = (slice(stride // 2, None, stride) for stride in strides)
+    return labels[..., depth, height, width]
+
+
+class _SumOverRanks(torch.autograd.Function):
+    """torch's own differentiable all_reduce is deprecated, and its successor is private."""
+
+    @staticmethod
+    def forward(_context: object, values: Tensor) -> Tensor:
+        total = values.clone()
+        distributed.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(_context: object, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return _SumOverRanks.apply(gradient.contiguous())

@@ -48,8 +48,6 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Recipe:
-    """The optimiser is AdamW, which without weight decay is Adam."""
-
     schedule: Curve
     dice_weight: float
     cross_entropy_weight: float
@@ -68,5 +66,12 @@ MATI_RECIPE = Recipe(
     dice_weight=0.7,
     cross_entropy_weight=0.3,
     bias_field_probability=0.2,
-    defaults={"epochs": 100, "learning_rate": 1e-4, "weight_decay": 0.0, "adam_beta2": 0.999, "batch_dice": "plans"},
+    defaults={
+        "optimizer": "adamw",
+        "epochs": 100,
+        "learning_rate": 1e-4,
+        "weight_decay": 0.0,
+        "adam_beta2": 0.999,
+        "batch_dice": "plans",
+    },
 )

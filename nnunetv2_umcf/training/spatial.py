@@ -1,6 +1,7 @@
 """Spatial augmentation as one affine map from patch voxels to case voxels, which the patient frame can follow."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from torch.nn import functional
 
 from nnunetv2_umcf.frame import affine
 
-ROTATION_DEGREES = 15
+ROTATION = (-math.radians(15), math.radians(15))  # the UMCF paper's
 SCALES = (0.7, 1.4)
 ROTATION_PROBABILITY = SCALING_PROBABILITY = 0.2
 SLAB = 8  # planes that a CPU resamples at a time, so that their grid stays in its cache
@@ -28,17 +29,25 @@ class Crop(NamedTuple):
     flips: tuple[int, ...]  # axes still to flip
 
 
+class Warps(NamedTuple):
+    """What spatial augmentation may do."""
+
+    rotation: tuple[float, float] = ROTATION  # about each axis, in radians
+    in_plane: bool = False  # rotate and scale within the slices only
+    mirror_axes: Sequence[int] = (0, 1, 2)
+
+
 def is_thick_sliced(patch_size: Sequence[int]) -> bool:
     """nnU-Net's test for data that is augmented within its slices only."""
     return max(patch_size) / patch_size[0] > 3
 
 
-def draw_warp(rng: np.random.Generator, patch_size: Sequence[int], spacing: Sequence[float]) -> np.ndarray:
+def draw_warp(rng: np.random.Generator, warps: Warps, spacing: Sequence[float]) -> np.ndarray:
     """A random (3, 3) rotation and scaling in voxels. It is rigid in millimetres, whatever the spacing."""
-    warp, in_plane = np.eye(3), is_thick_sliced(patch_size)
+    warp, in_plane = np.eye(3), warps.in_plane
     if rng.random() < ROTATION_PROBABILITY:
-        angles = rng.uniform(-ROTATION_DEGREES, ROTATION_DEGREES, 3) * ([1, 0, 0] if in_plane else 1)
-        warp = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * spacing / np.asarray(spacing)[:, None]
+        angles = rng.uniform(*warps.rotation, 3) * ([1, 0, 0] if in_plane else 1)
+        warp = Rotation.from_euler("xyz", angles).as_matrix() * spacing / np.asarray(spacing)[:, None]
     if rng.random() < SCALING_PROBABILITY:
         scale = rng.uniform(*SCALES)
         warp = warp * [1 if in_plane else scale, scale, scale]
@@ -58,7 +67,7 @@ def read_crop(image: Any, labels: Any, to_case: np.ndarray, patch_size: Sequence
     start, stop = np.floor(corners.min(0)).astype(int), np.ceil(corners.max(0)).astype(int) + 1
     first, last = np.maximum(start, 0), np.minimum(stop, image.shape[1:])
     box = (slice(None), *map(slice, first.tolist(), last.tolist()))
-    image, labels = torch.from_numpy(np.array(image[box], copy=None)), torch.from_numpy(np.array(labels[box]))
+    image, labels = torch.from_numpy(np.asarray(image[box])), torch.from_numpy(np.array(labels[box]))
 
     if np.array_equal(np.abs(to_case[:3, :3]), np.eye(3)):
         margins = np.stack([first - start, stop - last], axis=1)[::-1].ravel().tolist()

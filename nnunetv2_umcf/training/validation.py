@@ -1,6 +1,6 @@
 """The validation after training, in nnU-Net's layout. A text model is predicted with its reports and without."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -11,22 +11,23 @@ from nnunetv2_umcf.files.results import VALIDATION, VALIDATION_WITHOUT_REPORTS
 from nnunetv2_umcf.inference.engine import Engine
 from nnunetv2_umcf.inference.export import Segmented, save
 from nnunetv2_umcf.inference.pipeline import run_pipeline
-from nnunetv2_umcf.training.patches import Cases
-from text_priors import Prior
+from nnunetv2_umcf.training.cases import CaseReports
+from nnunetv2_umcf.training.patches import Cases, opened
 
 
 def predict_validation(
-    engine: Engine, cases: Cases, share: Sequence[str], priors: Mapping[str, Prior], fold: Path, probabilities: bool
+    engine: Engine, cases: Cases, share: Sequence[str], reports: CaseReports | None, fold: Path, probabilities: bool
 ) -> list[Path]:
     """Predict this rank's `share` of the cases, and return the folders that hold the masks."""
     plan, outputs = engine.plan, [fold / VALIDATION, *([fold / VALIDATION_WITHOUT_REPORTS] if engine.encoder else [])]
+    priors = reports.priors if reports else {}
     for folder in outputs:
         folder.mkdir(exist_ok=True)
         (folder / "summary.json").unlink(missing_ok=True)
 
     def read(case_id: str) -> tuple[Tensor, dict]:
-        data, _, _, properties = cases.load_case(case_id)
-        return torch.tensor(data[:]), properties
+        with opened(cases, case_id) as (data, _, properties):
+            return torch.tensor(data[:]), properties
 
     def compute(case_id: str, case: tuple[Tensor, dict]) -> tuple[list[Tensor], dict]:
         print(f"predicting {case_id}", flush=True)

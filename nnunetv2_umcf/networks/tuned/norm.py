@@ -24,9 +24,22 @@ def _by_column(results: list[tuple[Tensor, Tensor]], channels: int) -> list[Tens
     return [torch.stack(part).view(len(results), -1, channels) for part in zip(*results, strict=True)]
 
 
+def _exact(dtype: torch.dtype) -> torch.dtype:
+    return torch.promote_types(dtype, torch.float32)
+
+
+def _empty_like(x: Tensor) -> Tensor:
+    return empty_volumes(x.shape, x.dtype) if x.device.type == "cpu" else torch.empty_like(x)
+
+
 def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance, each (batch, channels): two passes down each column, then the law of total variance."""
-    columns = [torch.batch_norm_update_stats(sample, None, None, 0.0) for sample in _rows(x.detach())]
+    x = x.detach()
+    if not runs_on_cpu_kernels(x):  # a GPU reduces half precision into float32 without a copy
+        exact, voxels = _exact(x.dtype), (2, 3, 4)
+        mean, length = x.mean(voxels, dtype=exact), torch.linalg.vector_norm(x, dim=voxels, dtype=exact)
+        return mean, (length.square() / x.shape[2:].numel() - mean.square()).clamp_min(0)
+    columns = [torch.batch_norm_update_stats(sample, None, None, 0.0) for sample in _rows(x)]
     means, variances = _by_column(columns, x.shape[1])
     mean = means.mean(1)
     return mean, (variances + (means - mean[:, None]).square()).mean(1)
@@ -46,7 +59,7 @@ class _NormActivation(torch.autograd.Function):
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor, slope: float
     ) -> Tensor:
         scale = inverse_std * weight
-        out = _scale_and_activate(x, mean, scale, bias, slope, empty_volumes(x.shape, x.dtype))
+        out = _scale_and_activate(x, mean, scale, bias, slope, _empty_like(x))
         ctx.slope = slope
         ctx.save_for_backward(x, None if slope == 1 else out, mean, inverse_std, scale)
         return out
@@ -55,13 +68,14 @@ class _NormActivation(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, out, mean, inverse_std, scale = ctx.saved_tensors
-        grad_x = empty_volumes(x.shape, x.dtype)
+        grad_x = _empty_like(x)
         if out is not None:
             grad = torch.ops.aten.leaky_relu_backward.grad_input(grad, out, ctx.slope, True, grad_input=grad_x)
         rows, grad_rows, width, voxels = _rows(x), _rows(grad), x.shape[-1], x.shape[2:].numel()
         samples = zip(grad_rows, rows, mean.repeat(1, width), inverse_std.repeat(1, width), strict=True)
+        ones, wanted = scale.new_ones(rows.shape[-1]), [False, True, True]
         columns = [
-            torch.ops.aten.native_batch_norm_backward(g, v, None, None, None, m, s, True, 0.0, [False, True, True])[1:]
+            torch.ops.aten.native_batch_norm_backward(g, v, ones, None, None, m, s, True, 0.0, wanted)[1:]
             for g, v, m, s in samples
         ]
         grad_weight, grad_bias = (part.sum(1) for part in _by_column(columns, x.shape[1]))
@@ -74,7 +88,7 @@ class _NormActivation(torch.autograd.Function):
 
 
 def _affine(norm: nn.InstanceNorm3d | nn.BatchNorm3d, x: Tensor) -> tuple[Tensor, Tensor]:
-    weight = x.new_ones(x.shape[1]) if norm.weight is None else norm.weight
+    weight = x.new_ones(x.shape[1], dtype=_exact(x.dtype)) if norm.weight is None else norm.weight
     return weight, torch.zeros_like(weight) if norm.bias is None else norm.bias
 
 
@@ -88,24 +102,18 @@ class InstanceNorm3d(nn.InstanceNorm3d):
         """The norm, then a leaky ReLU. With `overwrite`, the result may take the place of `x`, with no gradient."""
         if self.track_running_stats or x.ndim != 5 or x.shape[2:].numel() == 1 or x.shape[1] != self.num_features:
             out = super().forward(x)
-        elif runs_on_cpu_kernels(x):
+        elif torch.compiler.is_compiling() or torch.jit.is_tracing():
+            weight, bias = (values.view(-1, 1, 1, 1) for values in _affine(self, x))
+            exact = x.to(_exact(x.dtype))
+            variance, mean = torch.var_mean(exact, (2, 3, 4), correction=0, keepdim=True)
+            out = ((exact - mean) * ((variance + self.eps).rsqrt() * weight) + bias).to(x.dtype)
+        else:
             x = x.contiguous(memory_format=torch.channels_last_3d)
             (weight, bias), (mean, variance) = _affine(self, x), _moments(x)
             inverse_std = (variance + self.eps).rsqrt()
             if overwrite:
                 return _scale_and_activate(x, mean, inverse_std * weight, bias, slope, x)
             return _NormActivation.apply(x, weight, bias, mean, inverse_std, slope)
-        elif torch.compiler.is_compiling():
-            weight, bias = (values.view(-1, 1, 1, 1) for values in _affine(self, x))
-            exact = x.to(torch.promote_types(x.dtype, torch.float32))
-            variance, mean = torch.var_mean(exact, (2, 3, 4), correction=0, keepdim=True)
-            out = ((exact - mean) * ((variance + self.eps).rsqrt() * weight) + bias).to(x.dtype)
-        else:  # the batch norm of one sample is its instance norm, and has channels-last kernels on CUDA
-            samples = [
-                nn.functional.batch_norm(sample, None, None, self.weight, self.bias, training=True, eps=self.eps)
-                for sample in x.split(1)
-            ]
-            out = samples[0] if len(samples) == 1 else torch.cat(samples)
         return out if slope == 1 else nn.functional.leaky_relu_(out, slope)
 
 
