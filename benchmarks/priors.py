@@ -96,7 +96,7 @@ def _build(folder: Path, encoder: str) -> tuple[float, float, int]:
 
 
 def _second_run(folder: Path, encoder: str) -> float:
-    """The whole command, Python's start included. It must not import torch."""
+    """The whole command, Python's start included. It stores the snapshot, and must not import torch."""
     script = "import sys; from nnunetv2_umcf.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
     start = os.times()
     subprocess.run(

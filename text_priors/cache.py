@@ -1,21 +1,25 @@
-"""The cache file: one tensor a case, and a JSON index in the safetensors header."""
+"""The cache: (encoder, phrase) to vector. One tensor an encoder, and its phrases in the safetensors header."""
 
 import json
-import shutil
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
-from text_priors.atomic import atomic_path
+from text_priors.access import guarded_path
 from text_priors.encoders import EncoderId
 from text_priors.errors import TextPriorError
 from text_priors.phrases import Phrase
 
 CACHE_NAME = "text_priors.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+Vectors = dict[str, np.ndarray]  # by a phrase's text
+Cache = dict[EncoderId, Vectors]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,80 +31,84 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Index:
-    """All that a cache says besides its vectors. Two caches with equal indexes hold the same vectors.
-
-    Attributes:
-        digests: Per case, the hash of its report and of the rules that made its phrases.
-        reports, vocabulary: The files that the user chose, if any; relative where they lie under the cache's folder.
-    """
+class Format1:
+    """A file of format 1 is one encoder's cache and a snapshot at once. `source` is the user's folder or table."""
 
     encoder: EncoderId
-    phrases: dict[str, tuple[Phrase, ...]] = field(default_factory=dict)
-    digests: dict[str, str] = field(default_factory=dict)
-    generic: tuple[Phrase, ...] = ()
-    reports: str | None = None
-    vocabulary: str | None = None
-
-
-@dataclass(frozen=True)
-class Cache:
-    index: Index
     cases: dict[str, Prior]
     generic: Prior | None
+    source: str | None
 
 
-def read_cache(path: Path) -> Cache | None:
+def read_cache(path: Path) -> Cache:
+    if old := read_format_1(path):
+        priors = filter(None, (*old.cases.values(), old.generic))
+        return {old.encoder: {p.text: v for prior in priors for p, v in zip(prior.phrases, prior.vectors, strict=True)}}
+    if not path.exists():
+        return {}
+    with _opened(path) as (file, header):
+        return {
+            EncoderId(**part["encoder"]): dict(zip(part["texts"], _rows(file, key, part["texts"]), strict=True))
+            for key, part in header["encoders"].items()
+        }
+
+
+def read_format_1(path: Path) -> Format1 | None:
     if not path.exists():
         return None
+    with _opened(path) as (file, header):
+        if header["version"] != 1:
+            return None
+
+        def prior(key: str, rows: list[list[str]]) -> Prior:
+            return Prior(tuple(Phrase(*row) for row in rows), _rows(file, key, rows))
+
+        cases = {case: prior(f"case/{case}", rows) for case, rows in header["phrases"].items()}
+        generic = prior("generic", header["generic"]) if header["generic"] else None
+        return Format1(EncoderId(**header["encoder"]), cases, generic, header["reports"])
+
+
+def write_cache(path: Path, cache: Cache, sources: Iterable[Path]) -> None:
+    """`sources` are the files that the phrases came from."""
+    parts = {str(number): part for number, part in enumerate(cache.items()) if part[1]}
+    encoders = {key: {"encoder": asdict(encoder), "texts": list(vectors)} for key, (encoder, vectors) in parts.items()}
+    tensors = {key: np.stack(list(vectors.values())) for key, (_, vectors) in parts.items()}
+    header = json.dumps({"version": FORMAT_VERSION, "encoders": encoders})
+    with guarded_path(path, sources) as draft:
+        draft.write_bytes(save(tensors, {"text_priors": header}))
+
+
+def cached_vectors(cache: Cache, encoder: EncoderId) -> Vectors:
+    return next((vectors for held, vectors in cache.items() if held.same_vectors_as(encoder)), {})
+
+
+def with_missing(known: Mapping[str, np.ndarray], texts: Collection[str], encoder: EncoderId) -> Vectors:
+    """`known` and the rest of `texts`. The encoder is loaded only if there is a rest."""
+    missing = sorted(set(texts) - known.keys())
+    if not missing:
+        return dict(known)
+    from text_priors.model import TextEncoder
+
+    return {**known, **dict(zip(missing, TextEncoder(encoder).encode(missing), strict=True))}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[safe_open, dict]]:
     try:
-        with safe_open(path, "np") as file:
-            stored = json.loads(file.metadata()["text_priors"])
-            if stored["version"] != FORMAT_VERSION:
-                raise ValueError(f"its format is version {stored['version']}, and this program reads {FORMAT_VERSION}")
-
-            def prior(key: str, rows: list[list[str]]) -> Prior:
-                vectors = file.get_tensor(key)
-                if vectors.ndim != 2 or len(vectors) != len(rows) or not np.isfinite(vectors).all():
-                    raise ValueError(f"the vectors of {key} are damaged")
-                return Prior(tuple(Phrase(*row) for row in rows), vectors)
-
-            cases = {case: prior(f"case/{case}", rows) for case, rows in stored["phrases"].items()}
-            generic = prior("generic", stored["generic"]) if stored["generic"] else None
-        index = Index(
-            EncoderId(**stored["encoder"]),
-            {case: found.phrases for case, found in cases.items()},
-            stored["digests"],
-            generic.phrases if generic else (),
-            stored["reports"],
-            stored["vocabulary"],
-        )
+        # safetensors would call a file that may not be read missing.
+        with path.open("rb"), safe_open(path, "np") as file:
+            header = json.loads(file.metadata()["text_priors"])
+            if header["version"] not in (1, FORMAT_VERSION):
+                raise ValueError(f"its format is version {header['version']}, and this program reads {FORMAT_VERSION}")
+            yield file, header
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise TextPriorError(
             f"Cannot read the cache {path}: {error}. Delete it and run `umcf priors` again."
         ) from error
-    return Cache(index, cases, generic)
 
 
-def write_cache(path: Path, cache: Cache) -> None:
-    def rows(phrases: tuple[Phrase, ...]) -> list[tuple[str, str, str | None]]:
-        return [(phrase.text, phrase.status, phrase.side) for phrase in phrases]
-
-    index = cache.index
-    stored = vars(index) | {
-        "version": FORMAT_VERSION,
-        "encoder": asdict(index.encoder),
-        "phrases": {case: rows(phrases) for case, phrases in index.phrases.items()},
-        "generic": rows(index.generic),
-    }
-    tensors = {f"case/{case}": prior.vectors for case, prior in cache.cases.items()}
-    tensors |= {"generic": cache.generic.vectors} if cache.generic else {}
-    with atomic_path(path) as draft:
-        # safetensors makes its files private, but others who train on this dataset must read the cache.
-        usual = draft.with_name("usual")
-        usual.touch()
-        try:
-            save_file(tensors, draft, {"text_priors": json.dumps(stored, sort_keys=True)})
-        except SafetensorError as error:
-            raise OSError(f"Cannot write {path}: {error}") from error
-        shutil.copymode(usual, draft)
+def _rows(file: safe_open, key: str, phrases: Collection[object]) -> np.ndarray:
+    vectors = file.get_tensor(key)
+    if vectors.ndim != 2 or len(vectors) != len(phrases) or not np.isfinite(vectors).all():
+        raise ValueError("its vectors are damaged")
+    return vectors

@@ -1,231 +1,120 @@
-"""Priors for a list of cases: from the cache where it is current, from the encoder where it is not."""
+"""Priors: the chosen reports' phrases, with vectors from the cache or else from the encoder."""
 
-import hashlib
-import logging
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
-from text_priors import sources
-from text_priors.cache import Cache, Index, Prior, read_cache, write_cache
-from text_priors.encoders import DEFAULT_ENCODER, EncoderId, identify_encoder
-from text_priors.errors import TextPriorError, name_some
-from text_priors.phrases import Phrase, phrases_by_case, rules_digest
-from text_priors.reports import Reports
+from text_priors.cache import Prior, cached_vectors, read_cache, read_format_1, with_missing, write_cache
+from text_priors.choice import choose_reports
+from text_priors.encoders import EncoderId, choose_encoder
+from text_priors.phrases import Phrase, phrases_by_case
+from text_priors.reports import Reports, ReportSource, read_reports
+from text_priors.snapshot import read_snapshot, snapshot_file, write_snapshot
 from text_priors.vocabulary import generic_phrases
 
-logger = logging.getLogger(__name__)
+_CHANNEL_FILE = re.compile(r"(.+)_\d{4}\.(?:nii|nii\.gz|nrrd|mha|gipl)", re.I)
 
 
 @dataclass(frozen=True)
 class PriorSet:
-    """The priors of the cases asked for.
+    """The priors of the cases that have a report, and the generic prior if it was asked for.
 
     Attributes:
         width: Length of each vector; 0 if there is no vector at all.
-        cases: Only the cases that have a report.
-        generic: The prior for the others, if it was asked for.
-        reports: What the reports' folder or table holds now, which is nothing where only the cache was copied.
     """
 
     encoder: EncoderId
     width: int
     cases: dict[str, Prior]
     generic: Prior | None
-    reports: Reports = field(default_factory=Reports)
+    reports: Reports
 
 
 def encode_reports(texts: Mapping[str, str], encoder: EncoderId) -> dict[str, Prior]:
-    """Priors straight from report texts, with no cache. An empty report gets no entry."""
-    return _fill(Index(encoder, phrases_by_case(texts)), None).cases
+    """Priors straight from report texts, with no cache. A report without a finding gets no entry."""
+    return encode_phrases(phrases_by_case(texts), encoder)
+
+
+def encode_phrases(
+    phrases: Mapping[str, Sequence[Phrase]], encoder: EncoderId, caches: Iterable[Path] = ()
+) -> dict[str, Prior]:
+    """Each case's prior. What `caches` lack is encoded in memory, and nothing is written."""
+    known: dict[str, np.ndarray] = {}
+    for held in map(read_cache, caches if phrases else ()):
+        encoder = choose_encoder(encoder, held)
+        known |= cached_vectors(held, encoder)
+    vectors = with_missing(known, texts_of(phrases.values()), encoder)
+    return {case: _prior(own, vectors) for case, own in phrases.items()}
 
 
 def load_priors(
     cache: Path,
     case_ids: Sequence[str],
-    reports: Path | None,
+    reports: Path | ReportSource | None,
     encoder: EncoderId | str | None = None,
     *,
     pooling: str | None = None,
     with_generic: bool = False,
-    vocabulary: Path | None = None,
-    chosen: bool | None = None,
-    rebuild: bool = False,
 ) -> PriorSet:
-    """Bring the cache up to date for `case_ids`, and return their priors. Other cases stay in the cache.
+    """The priors of `case_ids`. New vectors are added to `cache`, but which case has which report is not stored.
 
     Args:
-        cache: The cache file. It is written only if something changed.
-        reports: The image folder, which may hold no report or not exist; or the user's own folder or table, which
-            the cache then remembers and prefers to the image folder.
-        encoder: None for the cache's own, or BiomedCLIP if there is no cache. A name or folder rebuilds a cache of
-            another encoder. An `EncoderId` is a trained model's: a cache of another encoder is left as it is, and a
-            cache that cannot be written is done without.
-        pooling: With an encoder that is not an `EncoderId`. None for the cache's own, or "mean".
-        vocabulary: A file of generic phrases, one a line, in place of the built-in ones. The cache remembers it.
-        chosen: Whether the user named `reports`, so that it must exist. None: yes, unless it could be an image folder.
-        rebuild: Let an `EncoderId`, like a name, replace a cache of another encoder.
+        reports: An image folder, or a folder or table of reports. With None, or a folder that is not on this
+            machine, the snapshot alone counts.
+        encoder: None for the cache's only one, or BiomedCLIP if there is no cache.
     """
-    cache, reports = Path(cache), None if reports is None else Path(reports)
-    if chosen is None:
-        chosen = reports is not None and sources.looks_chosen(reports, cache.parent)
-    guest = isinstance(encoder, EncoderId) and not rebuild
-    request = _Request(cache, case_ids, reports, chosen, encoder, pooling, with_generic, vocabulary, guest)
-    old = read_cache(cache)
-    plan = request.plan(old)
-    with ExitStack() as stack:
-        may_fail = suppress(OSError) if guest else nullcontext()
-        locked = False
-        if plan.must_write:
-            with may_fail:
-                cache.parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(cache.with_name(f".{cache.name}.lock")))
-                locked = True
-            old = read_cache(cache)  # Another fold may have done the work while this one waited.
-            plan = request.plan(old)
-        new = old if old and old.index == plan.index else _fill(plan.index, old)
-        if locked and plan.must_write:
-            with may_fail:
-                write_cache(cache, new)
-    for notice in plan.notices:
-        logger.warning(notice)
-    some = next(iter(new.cases.values()), new.generic)
-    return PriorSet(
-        encoder if isinstance(encoder, EncoderId) else new.index.encoder,
-        some.vectors.shape[1] if some else 0,
-        {case: new.cases[case] for case in case_ids if case in new.cases},
-        new.generic if with_generic else None,
-        plan.reports,
-    )
+    cache, images = Path(cache), dict[str, list[Path]]()
+    folder = Path(reports) if isinstance(reports, str | Path) and Path(reports).is_dir() else None
+    for file in folder.iterdir() if folder else ():
+        if match := _CHANNEL_FILE.fullmatch(file.name):
+            images.setdefault(match[1], []).append(file)
+    left_behind = not Path(str(reports)).exists() and not Path(str(reports)).suffix and snapshot_file(cache).exists()
+    given = None if reports is None or images or left_behind else read_reports(reports, case_ids)
+    chosen = choose_reports({case: images.get(case, []) for case in case_ids}, folder, cache, given)
+    return cached_priors(cache, chosen, choose_encoder(encoder, read_cache(cache), pooling), with_generic)
 
 
-def stale_cases(cache: Path, case_ids: Sequence[str], reports: Path | None) -> list[str]:
-    """The cases whose report is new, edited or gone since the cache was written. Nothing is encoded or written."""
-    old = read_cache(cache)
-    now = _Request(cache, case_ids, reports, False, None, None, False, None, False).plan(old).index.phrases
-    before = old.index.phrases if old else {}
-    return [case for case in case_ids if now.get(case) != before.get(case)]
+def cached_priors(cache: Path, reports: Reports, encoder: EncoderId, with_generic: bool) -> PriorSet:
+    """The priors of `reports`. New vectors are added to the cache, unless it cannot be written."""
+    generic = (read_snapshot(cache).generic or generic_phrases(None)) if with_generic else ()
+    texts = texts_of([*reports.phrases.values(), generic])
+    if texts - cached_vectors(read_cache(cache), encoder).keys():
+        with suppress(OSError):
+            fill_cache(cache, encoder, texts, reports.files.values())
+    vectors = with_missing(cached_vectors(read_cache(cache), encoder), texts, encoder)
+    cases = {case: _prior(phrases, vectors) for case, phrases in reports.phrases.items()}
+    if (old := read_format_1(cache)) and old.encoder.same_vectors_as(encoder):  # It has vectors for each case.
+        cases |= {case: prior for case, prior in old.cases.items() if prior.phrases == reports.phrases.get(case)}
+    width = len(next(iter(vectors.values()), ()))
+    return PriorSet(encoder, width, cases, _prior(generic, vectors) if generic else None, reports)
 
 
-@dataclass(frozen=True)
-class _Plan:
-    index: Index
-    reports: Reports
-    notices: list[str]
-    must_write: bool
+def fill_cache(
+    cache: Path, encoder: EncoderId, texts: Collection[str], sources: Iterable[Path], *, forget_others: bool = False
+) -> None:
+    """Add the vectors of `texts`, which come from the files `sources`. Folds that start at once take turns."""
+    cache.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache.with_name(f".{cache.name}.lock")):
+        held = read_cache(cache)
+        vectors = with_missing(cached_vectors(held, encoder), texts, encoder)
+        held = {other: own for other, own in held.items() if not other.same_vectors_as(encoder)} | {encoder: vectors}
+        if forget_others:
+            held = {each: {text: own[text] for text in own if text in texts} for each, own in held.items()}
+        elif cache.exists():
+            sources = [*sources, cache]
+        if snapshot_file(cache) == cache:  # Format 1 holds the snapshot too, which must outlive it.
+            write_snapshot(cache, read_snapshot(cache), [cache])
+        write_cache(cache, held, sources)
 
 
-@dataclass(frozen=True)
-class _Request:
-    cache: Path
-    case_ids: Sequence[str]
-    reports: Path | None
-    chosen: bool
-    encoder: EncoderId | str | None
-    pooling: str | None
-    with_generic: bool
-    vocabulary: Path | None
-    guest: bool  # A trained model, which neither replaces another encoder's cache nor depends on writing its own.
-
-    def plan(self, old: Cache | None) -> _Plan:
-        """What the cache should say, worked out without an encoder."""
-        encoder = self._encoder(old.index.encoder if old else None)
-        before = old.index if old else Index(encoder)
-        same_encoder = before.encoder.same_vectors_as(encoder)
-        left_alone = self.guest and not same_encoder
-        remembered, source, found = self._find_reports(before)
-
-        # Where some of the cached reports are at hand, the others were deleted. Where none is, they were left behind.
-        named = any(case in before.phrases for case in (*found.texts, *found.empty))
-        at_hand = self.chosen or named or (source is not None and source.is_file())
-        asked = set(self.case_ids)
-        kept = [
-            case
-            for case in before.phrases
-            if (case in found.texts or not at_hand) and (case in asked or not left_alone)
-        ]
-        unchecked = [case for case in kept if case not in found.texts]
-        if unchecked and not same_encoder:
-            raise TextPriorError(
-                f"{self.cache} was made with {before.encoder}, but {encoder} is needed, and the reports of "
-                f"{name_some(unchecked)} are not in {source or 'reach'} to be encoded again. Put them back, or run "
-                "`umcf priors` with that encoder where they are. To go without them, delete the cache."
-            )
-        notices = []
-        if unchecked:
-            notices.append(
-                f"The reports of {name_some(unchecked)} are not in {source or 'reach'}, so their priors come from "
-                f"{self.cache} alone. To go without them, delete that file."
-            )
-        elif deleted := [case for case in before.phrases if at_hand and case not in found.texts]:
-            notices.append(f"No longer a report in {source}, so no longer a prior: {name_some(deleted)}.")
-
-        if remembered and self.reports and not self.chosen and (overruled := sources.differing(self.reports, found)):
-            notices.append(
-                f"The reports come from {source}, not from the differing ones beside the images "
-                f"({name_some(overruled)}). To use those, run `umcf priors` with --reports {self.reports}."
-            )
-
-        digests = {case: before.digests[case] for case in kept}
-        fresh = {case: _digest(text) for case, text in found.texts.items() if case in asked or case in digests}
-        stale = {case: found.texts[case] for case in fresh if fresh[case] != digests.get(case)}
-        phrases = {case: before.phrases[case] for case in kept} | phrases_by_case(stale)
-        generic, vocabulary = self._generic(before)
-        index = Index(encoder, phrases, digests | fresh, generic, remembered, vocabulary)
-        return _Plan(index, found, notices, must_write=index != before and not left_alone)
-
-    def _find_reports(self, before: Index) -> tuple[str | None, Path | None, Reports]:
-        """The user's own folder or table as the cache stores it, if any; the place that was read; and what it holds."""
-        home, remembered = self.cache.parent, before.reports
-        if self.chosen and self.reports:
-            sources.require_reports(self.reports, home)
-            remembered = None if sources.is_image_folder(self.reports, home) else sources.remember(self.reports, home)
-        source = home / remembered if remembered else self.reports
-        return remembered, source, sources.current_reports(source, self.case_ids, before.phrases, home)
-
-    def _encoder(self, cached: EncoderId | None) -> EncoderId:
-        if isinstance(self.encoder, EncoderId):
-            # The cache knows where a moved encoder folder is now.
-            moved = cached and cached.same_vectors_as(self.encoder) and not Path(self.encoder.name).is_dir()
-            return cached if cached and moved else self.encoder
-        if self.encoder is None and cached:
-            return replace(cached, pooling=self.pooling or cached.pooling)
-        pooling = self.pooling or (cached.pooling if cached else "mean")
-        found = identify_encoder(self.encoder or DEFAULT_ENCODER, pooling, known=cached)
-        return found if cached and found.same_vectors_as(cached) else replace(found, pooling=self.pooling or "mean")
-
-    def _generic(self, before: Index) -> tuple[tuple[Phrase, ...], str | None]:
-        home = self.cache.parent
-        if self.vocabulary:
-            return generic_phrases(Path(self.vocabulary)), sources.remember(Path(self.vocabulary), home)
-        file = home / before.vocabulary if before.vocabulary else None
-        if not self.with_generic or (file and not file.exists()):
-            return before.generic, before.vocabulary
-        return generic_phrases(file), before.vocabulary
+def texts_of(reports: Iterable[Sequence[Phrase]]) -> set[str]:
+    return {phrase.text for phrases in reports for phrase in phrases}
 
 
-def _digest(report: str) -> str:
-    return hashlib.sha256(f"{rules_digest()}\n{report}".encode()).hexdigest()
-
-
-def _fill(index: Index, old: Cache | None) -> Cache:
-    """The vectors for `index`. Each distinct text is encoded once, and only if `old` does not hold it."""
-    known: dict[str, np.ndarray] = {}
-    if old and old.index.encoder.same_vectors_as(index.encoder):
-        for held in filter(None, (*old.cases.values(), old.generic)):
-            known.update(zip((phrase.text for phrase in held.phrases), held.vectors, strict=True))
-    wanted = {phrase.text for phrases in (*index.phrases.values(), index.generic) for phrase in phrases}
-    if missing := sorted(wanted - known.keys()):
-        from text_priors.model import TextEncoder
-
-        known.update(zip(missing, TextEncoder(index.encoder).encode(missing), strict=True))
-
-    def prior(phrases: tuple[Phrase, ...]) -> Prior:
-        return Prior(phrases, np.stack([known[phrase.text] for phrase in phrases]))
-
-    cases = {case: prior(phrases) for case, phrases in index.phrases.items()}
-    return Cache(index, cases, prior(index.generic) if index.generic else None)
+def _prior(phrases: Sequence[Phrase], vectors: Mapping[str, np.ndarray]) -> Prior:
+    return Prior(tuple(phrases), np.stack([vectors[phrase.text] for phrase in phrases]))

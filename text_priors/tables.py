@@ -1,200 +1,139 @@
-"""One table of reports (CSV, TSV, xlsx, JSON, JSON Lines) as (name, report) pairs."""
+"""The columns of a table of reports, and the rows of a table of names."""
 
-import csv
-import io
-import json
 import re
-import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from text_priors.errors import TextPriorError
-from text_priors.files import check_size, read_text, tidy
+import pandas as pd
+
+from text_priors.errors import TextPriorError, name_some
+from text_priors.files import read_text
+from text_priors.grids import read_grids
 from text_priors.phrases import STATUSES
+from text_priors.source import ReportSource, Row
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson")
-HEADER_WITHIN_ROWS = 50
-# Matched against a column's name in lower case, letters and digits only. An earlier pattern outranks a later one.
+# Without an option, the first pattern that fits a column's name, in lower case and without punctuation, decides.
 _ID = "(?:id|identifier|name|no|number|code)?"
-CASE_COLUMNS = (
-    f"case{_ID}",
-    rf"(?:brats\d*(?:subject)?|subject|patient|study|exam|scan|image|sample|file){_ID}|id",
-    "name",
-)
-REPORT_COLUMNS = (
-    "(?:radiology|mri|clinical|free|full|flair)?(?:reports?(?:text|body)?|text)|findings?|impressions?|phrases?",
-    "description|conclusion|caption|content|narrative|notes?",
-)
-
-Row = Sequence[Any]
-Pair = tuple[str, str]
+_CASE = (f"case{_ID}", rf"(?:brats\d*(?:subject)?|subject|patient|study|exam|scan|image|sample|file){_ID}|id")
+_FINDINGS = ("(?:radiology|mri)?(?:reports?(?:text)?|text)|findings?|phrases?", "description")
+_CONCLUSION = "impressions?|conclusions?"
+_NOTES = "notes?"
+_NO_NAME = ("", "n/a", "#n/a", "na", "nan", "none", "null", "-")
 
 
-def read_table(path: Path) -> list[Pair]:
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
-        return _from_workbook(path)
-    if suffix in (".json", ".jsonl", ".ndjson"):
-        return _from_json(path)
-    pairs = read_delimited(path)
-    if pairs is None:
-        raise _no_header(path)
-    return pairs
+def read_table(source: ReportSource) -> list[Row]:
+    """The rows of a table. A .txt file without a header is one report."""
+    path = source.path
+    if grids := read_grids(path, partial(_is_header, source)):
+        return [row for grid in grids for row in _rows(source, grid)]
+    if path.suffix.lower() == ".txt" and not source.names_columns:
+        return [Row(path.stem, read_text(path), path)]
+    asked = [name for name in (source.case_column, *source.report_columns) if name]
+    raise TextPriorError(
+        f"{path} has no header with a column for the case and one for the report"
+        f"{f' ({name_some(map(repr, asked))})' if asked else ''}. Name them with --case-column and --report-column, "
+        "or call them case_id and report. If a patient has several rows, add --date-column."
+    )
 
 
-def read_delimited(path: Path) -> list[Pair] | None:
-    """The pairs under the first separator that shows a header, or None if none does."""
-    text = read_text(path)
-    for separator in ",;\t|":
-        top = [next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []) for line in _top(text)]
-        start = _header_index(top)
-        if start is None:
-            continue
-        lines = io.StringIO(text, newline=None).readlines()[start:]
-        # Blanks after a closing quote are harmless, but strict mode, which catches unclosed quotes, refuses them.
-        lines = [re.sub(rf'" +(?=[{separator}]|$)', '"', line) if line.count('"') % 2 == 0 else line for line in lines]
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            return _from_rows(path, list(reader), start + 1)
-        except csv.Error as error:
-            raise TextPriorError(
-                f"{path}, line {start + reader.line_num}: {error}. Check that each quote before it is closed, and that "
-                'quotes inside a report are doubled ("").'
-            ) from error
-    return None
+def read_id_map(path: Path) -> list[list[str]]:
+    """The names in each row. A column that mostly repeats itself, such as a site's number, holds no names."""
+    rows = []
+    for grid in read_grids(path, lambda row: sum(map(bool, row)) > 1):
+        grid = grid.mask(grid.map(str.casefold).isin(_NO_NAME))
+        names = grid.loc[:, 2 * grid.nunique() > grid.count()]
+        rows += [[name for name in row if isinstance(name, str)] for row in names.to_numpy().tolist()]
+    if not any(len(row) > 1 for row in rows):
+        raise TextPriorError(f"The --id-map {path} has no row with two names of its own. Give each case one row.")
+    return [row for row in rows if row]
 
 
-def _top(text: str) -> list[str]:
-    return re.split(r"\r\n?|\n", text, maxsplit=HEADER_WITHIN_ROWS)[:HEADER_WITHIN_ROWS]
+def earliest(case: str, rows: Sequence[Row]) -> list[Row]:
+    """The rows with the earliest date. 03/04/2021 is accepted only where both of its readings pick the same rows."""
+    dates = pd.Series([row.date for row in rows])
+    read = partial(pd.to_datetime, dates, errors="coerce", utc=True)
+    iso = read(format="ISO8601")
+    first, second = (iso.fillna(read(format="mixed", dayfirst=day_first)) for day_first in (True, False))
+    if first.isna().any() or not (first == first.min()).equals(second == second.min()):
+        raise TextPriorError(
+            f"{rows[0].file}: the dates of case {case} are missing, unreadable, or do not show whether the day or "
+            "the month comes first. Write them as 2021-03-04."
+        )
+    return [row for row, date in zip(rows, first, strict=True) if date == first.min()]
 
 
-def _from_workbook(path: Path) -> list[Pair]:
-    import openpyxl
+def _rows(source: ReportSource, grid: pd.DataFrame) -> list[Row]:
+    path, header = source.path, grid.iloc[0].tolist()
 
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # Some writers state a smaller range than they fill.
-        sheets = {sheet.title: list(sheet.values) for sheet in book.worksheets}
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise TextPriorError(f"{path} is not a readable workbook ({error}). Save it again as .xlsx or CSV.") from error
-    starts = {title: start for title, rows in sheets.items() if (start := _header_index(rows)) is not None}
-    if not starts:
-        raise _no_header(path)
+    def one(columns: list[int], option: str) -> int:
+        if len(columns) != 1:
+            names = " or ".join(repr(header[column]) for column in columns) or f"none of {name_some(header, 30)}"
+            raise TextPriorError(f"{path}: the column for {option} could be {names}. Name one with {option}.")
+        return columns[0]
+
+    case = one(_case_columns(source, header), "--case-column")
+    parts = [one(columns, "--report-column") for columns in _report_columns(source, header)]
+    date = one(_named(header, source.date_column), "--date-column") if source.date_column else None
+    body = {number: row for number, *row in grid.itertuples() if row[case] != header[case]}
+    for number, row in body.items():
+        if not row[case] and any(row[part] for part in parts):
+            raise TextPriorError(f"{path}, row {number} has a report but no case. Fill in {header[case]!r}.")
+    filled = [row for row in body.values() if row[case]]
+    if not source.report_columns and (own := _own_phrases(path, header, filled, case)):
+        return own
+    # A blank line, so that the findings' last sentence does not run on into the conclusion.
+    texts = ("\n\n".join(row[part] for part in parts if row[part]) for row in filled)
     return [
-        pair
-        for title, start in starts.items()
-        for pair in _from_rows(f"{path}, sheet {title}", sheets[title][start:], start + 1)
+        Row(row[case], text, path, "" if date is None else row[date]) for row, text in zip(filled, texts, strict=True)
     ]
 
 
-def _from_json(path: Path) -> list[Pair]:
-    def unique(items: list[tuple[str, Any]]) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        for key, value in items:
-            if merged.setdefault(key, value) != value:
-                raise TextPriorError(f"{path} gives two different values for {key!r}. Keep one.")
-        return merged
-
-    text, decoder, values, at = read_text(path), json.JSONDecoder(object_pairs_hook=unique), [], 0
-    try:
-        while start := re.compile(r"\S").search(text, at):  # JSON is one value, JSON Lines a run of them.
-            value, at = decoder.raw_decode(text, start.start())
-            values.append(value)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise TextPriorError(f"{path} is not valid JSON: {error}.") from error
-    records = [record for value in values for record in _records(path, value)]
-    header = list(dict.fromkeys(key for record in records for key in record))
-    if _header_index([header]) is None:
-        raise _no_header(path)
-    return _from_rows(path, [header, *([record.get(key) for key in header] for record in records)], 0)
-
-
-def _records(path: Path, value: Any) -> Iterator[dict[str, Any]]:
-    """Records from a record, a list of them, an object that wraps such a list, or an object keyed by case."""
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        yield from value
-    elif not isinstance(value, dict):
-        raise _no_header(path)
-    elif _columns(list(value), CASE_COLUMNS[:2]):
-        yield value
-    elif wrapped := [inner for key, inner in value.items() if re.fullmatch("reports|cases|data|records", _key(key))]:
-        for inner in wrapped:
-            yield from _records(path, inner)
-    else:
-        for name, inner in value.items():
-            listed = isinstance(inner, list) and any(isinstance(item, dict) for item in inner)
-            for item in inner if listed else [inner]:
-                yield {"case_id": name, **(item if isinstance(item, dict) else {"report": item})}
-
-
-def _from_rows(where: Path | str, rows: Sequence[Row], header_number: int) -> list[Pair]:
-    header = rows[0]
-    case, report = (_one_column(where, header, patterns) for patterns in (CASE_COLUMNS, REPORT_COLUMNS))
-    width = max(index for index, name in enumerate(header) if _key(name)) + 1
-    body = []
-    for number, row in enumerate(rows[1:], header_number + 1):
-        cells = [_cell(value) for value in row] + [""] * (width - len(row))
-        if any(cells[width:]):
-            raise TextPriorError(
-                f"{where}, row {number} has more cells than the header. Put quotes around a report that holds the "
-                "separator, or name the extra column."
-            )
-        if cells[report] and isinstance(row[report], dict):
-            raise TextPriorError(f"{where}: the report of {cells[case]} is an object. Give it as one text.")
-        if cells[report] and not cells[case]:
-            raise TextPriorError(f"{where}, row {number} has a report but no case. Fill in {header[case]!r}.")
-        if cells[case] and _key(cells[case]) != _key(header[case]):
-            body.append(cells)
-    status, side = _columns(header, ["status"]), _columns(header, ["side"])
-    if not status or not any(cells[status[0]].lower() in STATUSES for cells in body):
-        return [(cells[case], cells[report]) for cells in body]
-    # A row a phrase, as `umcf phrases` prints them.
+def _own_phrases(path: Path, header: list[str], rows: list[list[str]], case: int) -> list[Row]:
+    """A row a phrase, as `umcf phrases` prints them. A status such as "final" belongs to a table of reports."""
+    text, status, side = (_matching(header, name) for name in ("text|phrases?", "status", "side"))
+    statuses = {row[status[0]].lower() for row in rows} - {""} if text and status else set()
+    if not (statuses & {"present", "absent"} or (side and statuses == {"uncertain"})):
+        return []
+    if unknown := statuses - set(STATUSES):
+        raise TextPriorError(
+            f"{path}: a phrase's status is {', '.join(STATUSES)}, not {name_some(sorted(unknown))}. Correct it, or "
+            "name the column with --report-column if it holds whole reports."
+        )
     lines = defaultdict(list)
-    for cells in body:
-        tags = [cells[status[0]] or "present", *(cells[index] for index in side if cells[index])]
-        lines[cells[case]].append(f"[{', '.join(tags).lower()}] {' '.join(cells[report].split())}")
-    return [(name, "\n".join(own)) for name, own in lines.items()]
+    for row in rows:
+        tags = [row[status[0]] or "present", *(row[column] for column in side if row[column])]
+        lines[row[case]].append(f"[{', '.join(tags).lower()}] {' '.join(row[text[0]].split())}")
+    return [Row(name, "\n".join(own), path) for name, own in lines.items()]
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, list):
-        return "\n".join(map(_cell, value))
-    if isinstance(value, float):
-        value = None if value != value else f"{value:.15g}"
-    return "" if value is None else tidy(str(value).replace("_x000D_", ""))  # Excel's escape for a carriage return
+def _is_header(source: ReportSource, row: Sequence[str]) -> bool:
+    parts = _report_columns(source, row)
+    return bool(_case_columns(source, row) and parts and all(parts))
 
 
-def _key(name: Any) -> str:
-    return re.sub(r"[^a-z0-9]", "", _cell(name).lower())
+def _case_columns(source: ReportSource, header: Sequence[str]) -> list[int]:
+    return _named(header, source.case_column) if source.case_column else _matching(header, *_CASE)
 
 
-def _columns(header: Row, patterns: Sequence[str]) -> list[int]:
-    keys = [_key(name) for name in header]
-    ranks = ([index for index, key in enumerate(keys) if re.fullmatch(pattern, key)] for pattern in patterns)
+def _report_columns(source: ReportSource, header: Sequence[str]) -> list[list[int]]:
+    """For each part of the report, the columns that could hold it."""
+    if source.report_columns:
+        return [_named(header, name) for name in source.report_columns]
+    parts = [_matching(header, *_FINDINGS), *([column] for column in _matching(header, _CONCLUSION))]
+    return [part for part in parts if part] or [_matching(header, _NOTES)]
+
+
+def _named(header: Sequence[str], name: str) -> list[int]:
+    return [column for column, own in enumerate(header) if own == name] or _matching(header, _key(name) or "(?!)")
+
+
+def _matching(header: Sequence[str], *patterns: str) -> list[int]:
+    keys = list(map(_key, header))
+    ranks = ([column for column, key in enumerate(keys) if re.fullmatch(pattern, key)] for pattern in patterns)
     return next(filter(None, ranks), [])
 
 
-def _one_column(where: Path | str, header: Row, patterns: Sequence[str]) -> int:
-    found = _columns(header, patterns)
-    if len(found) > 1:
-        names = " and ".join(repr(header[index]) for index in found)
-        role = "name the case" if patterns is CASE_COLUMNS else "hold the report"
-        raise TextPriorError(f"{where} is ambiguous: the columns {names} could each {role}. Rename or merge them.")
-    return found[0]
-
-
-def _header_index(rows: Sequence[Row]) -> int | None:
-    top = enumerate(rows[:HEADER_WITHIN_ROWS])
-    return next((index for index, row in top if _columns(row, CASE_COLUMNS) and _columns(row, REPORT_COLUMNS)), None)
-
-
-def _no_header(path: Path) -> TextPriorError:
-    return TextPriorError(
-        f"{path} has no column for the case (such as case_id, subject or id) beside one for the report (such as "
-        "report, text or findings). Add a header that names case_id and report."
-    )
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

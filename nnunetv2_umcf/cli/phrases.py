@@ -4,21 +4,21 @@ import argparse
 import json
 import sys
 from dataclasses import asdict
-from pathlib import Path
+
+from nnunetv2_umcf.cli.report_options import add_report_options, report_source
+from nnunetv2_umcf.errors import UmcfError
+from text_priors import read_reports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, metavar="PATH", help="a report, a folder of reports, or a table of them")
+    add_report_options(parser, default=None)
 
 
 def run(args: argparse.Namespace) -> None:
-    from text_priors import TextPriorError, read_reports
-    from text_priors.phrases import phrases_by_case
-
-    reports = read_reports(args.path)
-    if not reports.texts and not reports.empty:
-        raise TextPriorError(f"{args.path} holds no reports. Give a folder of <case>.txt files, or a table itself.")
-    for case, phrases in phrases_by_case(reports.texts).items():
+    reports = read_reports(report_source(args) or args.reports)
+    if not reports.cases:
+        raise UmcfError(f"{args.reports} holds no reports. Give a folder of <case>.txt files, or a table itself.")
+    for case, phrases in reports.phrases.items():
         for phrase in phrases:
             print(json.dumps({"case_id": case, **asdict(phrase)}))
     print(reports.summary(), file=sys.stderr)

@@ -10,7 +10,8 @@ import torch
 import transformers
 
 from tests.tiny_encoder import tiny_config, tiny_vocabulary, write_tiny_encoder
-from text_priors import TextPriorError, encode_reports, identify_encoder
+from text_priors import EncoderId, TextPriorError, encode_reports, identify_encoder
+from text_priors.encoders import BIOMEDCLIP, PINNED, choose_encoder
 
 PHRASES = ["ring enhancement", "Left FLAIR signal, 3 cm", "central necrosis", "edema"]
 
@@ -107,7 +108,7 @@ def test_a_folder_is_known_by_its_content(tmp_path, bert):
     write_tiny_encoder(copy.name, seed=2)
     assert not identify_encoder(copy.name).same_vectors_as(original)
     with pytest.raises(TextPriorError, match="have changed"):
-        encode_reports({"case": "edema"}, copy)
+        encode_reports({"case": "Edema."}, copy)
 
 
 @pytest.fixture
@@ -132,6 +133,38 @@ def test_an_encoder_out_of_reach_says_how_to_fetch_it(offline_hub):
         vectors("biomedclip")
 
 
+@pytest.mark.parametrize("online", [True, False])
+def test_weights_that_another_program_fetched_without_a_tokenizer_are_completed(offline_hub, bert, monkeypatch, online):
+    folder = offline_hub / f"models--{BIOMEDCLIP.replace('/', '--')}" / "snapshots" / PINNED[BIOMEDCLIP]
+    shutil.copytree(bert, folder, ignore=shutil.ignore_patterns("vocab.txt"))
+    download = huggingface_hub.snapshot_download
+
+    def hub(name, local_files_only, **options):
+        if online and not local_files_only:
+            shutil.copy(bert / "vocab.txt", folder)
+        return download(name, local_files_only=local_files_only, **options)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", hub)
+    if online:
+        np.testing.assert_array_equal(vectors("biomedclip"), vectors(bert))
+    else:
+        with pytest.raises(TextPriorError, match=r"has no tokenizer.*\n.*hf download"):
+            vectors("biomedclip")
+
+
+def test_each_cached_encoder_can_be_named_without_the_hub_or_its_files(offline_hub):
+    first, later = (EncoderId("lab/tiny", digit * 40, "mean") for digit in "12")
+    projected, gone = EncoderId("lab/tiny", "1" * 40, "cls"), EncoderId("/gone/bert", "sha256:" + "3" * 64, "mean")
+    cached = [first, later, projected, gone]
+
+    assert [choose_encoder(encoder.choice, cached) for encoder in cached] == cached
+    assert choose_encoder("/gone/bert", cached) == gone == choose_encoder("", [gone])
+    assert choose_encoder("lab/tiny:cls", [first, projected]) == projected
+    assert choose_encoder(None, []) == choose_encoder("biomedclip", cached) == identify_encoder("biomedclip")
+    with pytest.raises(TextPriorError, match="3 encoders that could be meant: lab/tiny@111111111111:mean, "):
+        choose_encoder("lab/tiny", cached)
+
+
 def test_loading_leaves_the_random_state_alone(bert):
     before = torch.get_rng_state()
     vectors(bert)
@@ -139,5 +172,5 @@ def test_loading_leaves_the_random_state_alone(bert):
 
 
 def test_importing_the_library_does_not_import_torch():
-    script = "import sys, text_priors; print({'torch', 'transformers'} & set(sys.modules))"
+    script = "import sys, text_priors; print({'torch', 'transformers', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
