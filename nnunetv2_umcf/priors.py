@@ -12,23 +12,13 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.cases import channel_files
 from nnunetv2_umcf.files.datasets import PREPROCESSED, Dataset, has_raw_data
 from nnunetv2_umcf.files.downloads import scan_download
-from text_priors import (
-    CACHE_NAME,
-    EncoderId,
-    Phrase,
-    Prior,
-    PriorSet,
-    Reports,
-    ReportSource,
-    encode_phrases,
-    read_reports,
-)
-from text_priors.cache import cached_vectors, read_cache
+from text_priors import CACHE_NAME, EncoderId, Phrase, Prior, PriorSet, Reports, ReportSource, read_reports
+from text_priors.cache import read_cache
 from text_priors.choice import Cases, choose_reports
 from text_priors.encoders import choose_encoder
 from text_priors.errors import name_some
-from text_priors.priors import cached_priors, texts_of
-from text_priors.snapshot import lags_behind, read_snapshot, snapshot_file
+from text_priors.priors import cached_priors, encode_phrases
+from text_priors.snapshot import read_snapshot, snapshot_file
 from text_priors.storing import Stored, StoreOptions, store_priors
 
 logger = logging.getLogger(__name__)
@@ -87,48 +77,36 @@ def store_folder(folder: Path, given: ReportSource | None, options: StoreOptions
 def store_dataset(dataset: Dataset, given: ReportSource | None, options: StoreOptions) -> Iterator[Stored]:
     """The training cases, then any test cases, with the same encoders. The user's table may cover both."""
     folder, cache, cases = _training_set(dataset)
-    test_folder = dataset.raw / "imagesTs" if folder else None
-    tests = _images(test_folder) if test_folder and test_folder.is_dir() else {}
+    test_folder, test_cache, tests = _test_set(dataset)
     table = _read_given(given, list(cases | tests), [folder] if folder else [])
     training = store_priors(cases, folder, cache, table, options)
     yield training
-    if test_folder and tests:
+    if tests:
         # A name that is in both folders is the training case's.
-        table = table.of(tests.keys() - cases.keys()) if table else None
+        own = tests.keys() - cases.keys()
+        table = table.of(own) if table and own & table.phrases.keys() else None
         options = StoreOptions(training.encoders, same_patients=options.same_patients)
-        yield store_priors(
-            tests, test_folder, test_folder / CACHE_NAME, table if table and table.phrases else None, options
-        )
+        yield store_priors(tests, test_folder, test_cache, table, options)
 
 
 def check_priors(dataset: Dataset, *, test: bool = False) -> tuple[str, list[EncoderId]]:
     """How many cases have a report, and the cached encoders. A snapshot that is out of date is an error."""
-    if test:
-        folder = dataset.raw / "imagesTs" if has_raw_data() and (dataset.raw / "imagesTs").is_dir() else None
-        if folder is None:
-            return "no test cases", []
-        cache, cases = folder / CACHE_NAME, _images(folder)
-    else:
-        folder, cache, cases = _training_set(dataset)
+    folder, cache, cases = _test_set(dataset) if test else _training_set(dataset)
     reports, snapshot, held = choose_reports(cases, folder, cache), read_snapshot(cache), read_cache(cache)
     count = f"{len(reports.phrases)} of {len(cases)} cases have a report"
     if not snapshot_file(cache).exists():
         return f"{count}; none is stored (umcf priors does that)", list(held)
     if changed := [case for case in cases if reports.phrases.get(case) != snapshot.phrases.get(case)]:
         raise UmcfError(f"The reports or images of {name_some(changed)} have changed. Run umcf priors again.")
-    if lags_behind(cache, snapshot):
+    if snapshot.lags_behind:
         raise UmcfError(f"{snapshot.source} may now read differently. Run umcf priors with --reports again.")
-    texts = texts_of([*reports.phrases.values(), snapshot.generic])
-    if behind := [encoder.name for encoder in held if texts - cached_vectors(held, encoder).keys()]:
-        count += f"; some phrases are not yet encoded with {name_some(behind)}"
     return count, list(held)
 
 
 def _training_set(dataset: Dataset) -> tuple[Path | None, Path, dict[str, list[Path]]]:
     """The image folder if it is on this machine, the cache, and the cases."""
-    cache = dataset.preprocessed / CACHE_NAME
-    folder = dataset.raw / "imagesTr" if has_raw_data() and (dataset.raw / "imagesTr").is_dir() else None
-    if folder and (cases := _images(folder)):
+    folder, cache = _raw_folder(dataset, "imagesTr"), dataset.preprocessed / CACHE_NAME
+    if cases := _images(folder):
         return folder, cache, cases
     if not snapshot_file(cache).exists():
         raise UmcfError(
@@ -140,8 +118,19 @@ def _training_set(dataset: Dataset) -> tuple[Path | None, Path, dict[str, list[P
     return folder, cache, {case: [] for case in sorted({*snapshot.phrases, *preprocessed})}
 
 
-def _images(folder: Path) -> dict[str, list[Path]]:
+def _test_set(dataset: Dataset) -> tuple[Path | None, Path, dict[str, list[Path]]]:
+    folder = _raw_folder(dataset, "imagesTs")
+    return folder, (folder or dataset.preprocessed / "imagesTs") / CACHE_NAME, _images(folder)
+
+
+def _raw_folder(dataset: Dataset, name: str) -> Path | None:
+    return dataset.raw / name if has_raw_data() and (dataset.raw / name).is_dir() else None
+
+
+def _images(folder: Path | None) -> dict[str, list[Path]]:
     """Each case's files, under nnU-Net's names or else in BraTS case folders."""
+    if folder is None:
+        return {}
     if numbered := channel_files(folder):
         return {case: list(chain(*files.values())) for case, files in numbered.items()}
     return {name: list(chain(*case.files.values())) for name, case in scan_download(folder).items() if case.has_images}
@@ -158,9 +147,7 @@ def _read_given(given: ReportSource | Path | None, cases: list[str], folders: Co
         return None
     reports, path = read_reports(given, cases), Path(str(given))
     if path.is_dir() and not reports.files and path.resolve() not in map(Path.resolve, folders):
-        raise UmcfError(
-            "\n".join([f"{path} holds no <case>.txt. For a table, give the file itself.", *reports.hints()])
-        )
+        raise UmcfError(f"{path} holds no <case>.txt. For a table, give the file itself.\n{reports.summary()}")
     return reports
 
 

@@ -1,14 +1,14 @@
 """Which report a case has. Training, prediction and every other command ask `choose_reports`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from text_priors.errors import TextPriorError, name_some
 from text_priors.phrases import phrases_by_case
 from text_priors.reports import Reports, reports_beside
-from text_priors.snapshot import Snapshot, image_digest, lags_behind, read_snapshot, snapshot_file
+from text_priors.snapshot import Snapshot, read_snapshot, snapshot_file
 
 Cases = Mapping[str, Sequence[Path]]  # each case's image files; none where they are not on this machine
 
@@ -32,33 +32,35 @@ def choose_reports(
     # A snapshot of the reports beside the images stands in for all of them or none: one that is gone was withdrawn.
     if snapshot.source is None and snapshot.phrases.keys() & {*beside.texts, *beside.others}:
         snapshot = Snapshot()
-    claimed = [case for case in cases if snapshot.speaks_for(case, beside.texts.get(case))]
-
-    recorded = [case for case in claimed if cases[case] and case in snapshot.images]
-    replaced = [case for case in recorded if not set(map(image_digest, cases[case])) <= set(snapshot.images[case])]
-    if replaced:
-        logger.warning("The images of %s are not those that %s was stored for.", name_some(replaced), file)
+    claimed = {case: files for case, files in cases.items() if snapshot.speaks_for(case, beside.texts.get(case))}
     # A dataset's names are trusted. In an image folder, patients come and go under one name.
     trusted = same_patients or folder is None or folder.resolve() != cache.parent.resolve()
-    unproven = [] if trusted else sorted({*claimed} - {*recorded})
-    if unproven:
-        doubt = (
-            f"{file} has reports for {name_some(unproven)}, but does not show that they belong to these images. If "
-            f"they do, run `umcf priors {folder} --same-patients`. If not, delete that file."
-        )
-        if snapshot.source:  # Only `umcf priors --reports` stores a source, so the user counts on these.
-            raise TextPriorError(doubt)
-        logger.warning("%s For now they are not used.", doubt)
-
-    valid = {*claimed} - {*replaced, *unproven}
+    unproven = [case for case, files in claimed.items() if not (trusted or (files and case in snapshot.images))]
+    replaced = [case for case, files in claimed.items() if snapshot.has_other_images(case, files)]
+    valid = claimed.keys() - {*unproven, *replaced}
     stored = {case: phrases for case, phrases in snapshot.phrases.items() if case in valid}
-    if stored:
-        logger.warning("The reports of %s are those stored in %s.", name_some(stored), file)
-        if lags_behind(cache, snapshot):
-            logger.warning("%s may now read differently. Run `umcf priors` with --reports again.", snapshot.source)
-    elif beside.looks_misnamed:
+    _explain(snapshot, file, stored, replaced, unproven)
+    if not stored and beside.looks_misnamed:
         beside.require_a_match()
+
     texts = {case: text for case, text in beside.texts.items() if case not in valid}
     phrases = phrases_by_case(texts) | stored
     files = {case: file if case in stored else beside.files[case] for case in phrases}
     return replace(beside, texts=texts, phrases=phrases, files=files, unproven=tuple(unproven))
+
+
+def _explain(snapshot: Snapshot, file: Path, used: Collection[str], replaced: list[str], unproven: list[str]) -> None:
+    if used:
+        logger.warning("The reports of %s are those stored in %s.", name_some(used), file)
+    if used and snapshot.lags_behind:
+        logger.warning("%s may now read differently. Run `umcf priors` with --reports again.", snapshot.source)
+    if replaced:
+        logger.warning("The images of %s have changed, so %s no longer counts for them.", name_some(replaced), file)
+    if unproven:
+        doubt = (
+            f"{file} has reports for {name_some(unproven)}, but does not show that they belong to these images. If "
+            f"they do, run `umcf priors {file.parent} --same-patients`. If not, delete that file."
+        )
+        if snapshot.source:  # Only `umcf priors --reports` stores a source, so the user counts on these.
+            raise TextPriorError(doubt)
+        logger.warning("%s For now they are not used.", doubt)

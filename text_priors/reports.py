@@ -87,12 +87,7 @@ def read_reports(source: Path | str | ReportSource, case_ids: Sequence[str] | No
     path = source.path
     if not path.exists():
         raise TextPriorError(f"There are no reports at {path}: it does not exist.")
-    if path.is_dir() and source.names_columns:
-        raise TextPriorError(f"{path} is a folder, so it has no columns. Give the table itself.")
-    if source.id_map or not path.is_dir():
-        from text_priors import tables
-    rows = _file_rows(report_files(path), path) if path.is_dir() else tables.read_table(source)
-    reports = _match(path, rows, case_ids, tables.read_id_map(source.id_map) if source.id_map else [])
+    reports = _match(path, _rows(source), case_ids, _aliases(source))
     reports.require_a_match()
     return replace(reports, phrases=phrases_by_case(reports.texts)).of(dict.fromkeys(reports.cases))
 
@@ -124,6 +119,24 @@ def report_files(folder: Path, depth: int = _FOLDER_DEPTH) -> Iterator[Path]:
             yield entry
         elif depth and entry.is_dir() and not entry.name.startswith((".", "__MACOSX")):
             yield from report_files(entry, depth - 1)
+
+
+def _rows(source: ReportSource) -> list[Row]:
+    if not source.path.is_dir():
+        from text_priors.tables import read_table
+
+        return read_table(source)
+    if source.names_columns:
+        raise TextPriorError(f"{source} is a folder, so it has no columns. Give the table itself.")
+    return _file_rows(report_files(source.path), source.path)
+
+
+def _aliases(source: ReportSource) -> list[list[str]]:
+    if source.id_map is None:
+        return []
+    from text_priors.tables import read_id_map
+
+    return read_id_map(source.id_map)
 
 
 def _is_report(file: Path) -> bool:

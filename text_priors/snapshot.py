@@ -9,7 +9,7 @@ from pathlib import Path
 from text_priors.access import guarded_path
 from text_priors.cache import read_format_1
 from text_priors.errors import TextPriorError
-from text_priors.phrases import Phrase, rules_digest
+from text_priors.phrases import Phrase
 from text_priors.reports import report_files
 
 FORMAT_VERSION = 1
@@ -24,17 +24,26 @@ class Snapshot:
         phrases: Of each case that has a report.
         images: Per case, the `image_digest` of each of its files. A cache of format 1 recorded none.
         source: The user's folder or table; None for the reports beside the images.
+        source_time: Its `last_change` when it was read.
         overruled: Per case, the `text_digest` of the report beside its images that `source` replaced. None for all.
         generic: The phrases for cases without a report; none for the built-in ones.
-        rules: The `rules_digest` of the rules that read `source`; empty if the snapshot is known to lag behind it.
     """
 
     phrases: dict[str, tuple[Phrase, ...]] = field(default_factory=dict)
     images: dict[str, list[str]] = field(default_factory=dict)
     source: str | None = None
+    source_time: int = 0
     overruled: dict[str, str] | None = field(default_factory=dict)
     generic: tuple[Phrase, ...] = ()
-    rules: str = ""
+
+    @property
+    def lags_behind(self) -> bool:
+        """Whether the user's folder or table is here, and has changed."""
+        return self.source is not None and last_change(Path(self.source)) > self.source_time
+
+    def has_other_images(self, case: str, files: Iterable[Path]) -> bool:
+        """A model may read only some of a case's files."""
+        return case in self.images and any(image_digest(file) not in self.images[case] for file in files)
 
     def speaks_for(self, case: str, beside: str | None) -> bool:
         """A report that was put `beside` the images or edited since is the user's later word."""
@@ -71,13 +80,9 @@ def write_snapshot(cache: Path, snapshot: Snapshot, sources: Iterable[Path]) -> 
         draft.write_text(json.dumps({"version": FORMAT_VERSION, **asdict(snapshot)}), encoding="utf-8")
 
 
-def lags_behind(cache: Path, snapshot: Snapshot) -> bool:
-    """Whether the user's folder or table is here, and it or the rules have changed since the snapshot was stored."""
-    if snapshot.source is None or not (source := Path(snapshot.source)).exists():
-        return False
-    files = report_files(source) if source.is_dir() else [source]
-    stored_at = snapshot_file(cache).stat().st_mtime_ns
-    return snapshot.rules != rules_digest() or any(file.stat().st_mtime_ns > stored_at for file in files)
+def last_change(source: Path) -> int:
+    files = report_files(source) if source.is_dir() else filter(Path.exists, [source])
+    return max((file.stat().st_mtime_ns for file in files), default=0)
 
 
 def image_digest(path: Path) -> str:

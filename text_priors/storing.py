@@ -8,13 +8,12 @@ from text_priors.cache import read_cache
 from text_priors.choice import Cases, choose_reports
 from text_priors.encoders import EncoderId, choose_encoder
 from text_priors.errors import TextPriorError, name_some
-from text_priors.phrases import rules_digest
 from text_priors.priors import fill_cache, texts_of
 from text_priors.reports import Reports, reports_beside
 from text_priors.snapshot import (
     Snapshot,
     image_digest,
-    lags_behind,
+    last_change,
     read_snapshot,
     snapshot_file,
     text_digest,
@@ -51,11 +50,7 @@ def store_priors(
             f"{snapshot_file(cache)} may be the only copy of the reports of {name_some(lost)}. Keep them with "
             "--same-patients, give new ones with --reports, or delete that file."
         )
-    snapshot = _snapshot(cases, folder, reports, old, is_new=given is not None)
-    if given is not None:
-        snapshot = replace(snapshot, rules=rules_digest())
-    elif not lags_behind(cache, old):  # Storing it again does not bring it up to date.
-        snapshot = replace(snapshot, rules=old.rules)
+    snapshot = _snapshot(cases, folder, reports, old, given.source if given else None)
     if cache.parent != folder:  # A dataset. In prediction, the generic prior comes from the model.
         kept = () if options.vocabulary else old.generic
         snapshot = replace(snapshot, generic=kept or generic_phrases(options.vocabulary))
@@ -71,14 +66,14 @@ def store_priors(
     return Stored(cache, encoders, reports)
 
 
-def _snapshot(cases: Cases, folder: Path | None, reports: Reports, old: Snapshot, is_new: bool) -> Snapshot:
-    source = old.source
-    if is_new and reports.source:
-        source = None if folder and folder.samefile(reports.source) else str(reports.source.resolve())
+def _snapshot(cases: Cases, folder: Path | None, reports: Reports, old: Snapshot, source: Path | None) -> Snapshot:
+    new = replace(old, phrases=reports.phrases)
+    if source:
+        own = None if folder and folder.samefile(source) else str(source.resolve())
+        new = replace(new, source=own, source_time=last_change(source), overruled=None)
     if not any(cases.values()):  # Without the images, what is known about them stays.
-        overruled = None if is_new else old.overruled
-        return Snapshot(reports.phrases, old.images, source, overruled)
-    beside = reports_beside(folder, cases).texts if source else {}
-    overruled = {case: text_digest(text) for case, text in beside.items() if is_new or case not in reports.texts}
+        return new
+    beside = reports_beside(folder, cases).texts if new.source else {}
+    overruled = {case: text_digest(text) for case, text in beside.items() if source or case not in reports.texts}
     images = {case: sorted(map(image_digest, cases[case])) for case in sorted({*reports.phrases, *overruled})}
-    return Snapshot(reports.phrases, images, source, overruled)
+    return replace(new, images=images, overruled=overruled)

@@ -66,16 +66,9 @@ def earliest(case: str, rows: Sequence[Row]) -> list[Row]:
 
 def _rows(source: ReportSource, grid: pd.DataFrame) -> list[Row]:
     path, header = source.path, grid.iloc[0].tolist()
-
-    def one(columns: list[int], option: str) -> int:
-        if len(columns) != 1:
-            names = " or ".join(repr(header[column]) for column in columns) or f"none of {name_some(header, 30)}"
-            raise TextPriorError(f"{path}: the column for {option} could be {names}. Name one with {option}.")
-        return columns[0]
-
-    case = one(_case_columns(source, header), "--case-column")
-    parts = [one(columns, "--report-column") for columns in _report_columns(source, header)]
-    date = one(_named(header, source.date_column), "--date-column") if source.date_column else None
+    case = _one(path, header, _case_columns(source, header), "--case-column")
+    parts = [_one(path, header, columns, "--report-column") for columns in _report_columns(source, header)]
+    date = _one(path, header, _named(header, source.date_column), "--date-column") if source.date_column else None
     body = {number: row for number, *row in grid.itertuples() if row[case] != header[case]}
     for number, row in body.items():
         if not row[case] and any(row[part] for part in parts):
@@ -84,10 +77,17 @@ def _rows(source: ReportSource, grid: pd.DataFrame) -> list[Row]:
     if not source.report_columns and (own := _own_phrases(path, header, filled, case)):
         return own
     # A blank line, so that the findings' last sentence does not run on into the conclusion.
-    texts = ("\n\n".join(row[part] for part in parts if row[part]) for row in filled)
     return [
-        Row(row[case], text, path, "" if date is None else row[date]) for row, text in zip(filled, texts, strict=True)
+        Row(row[case], "\n\n".join(row[part] for part in parts).strip(), path, "" if date is None else row[date])
+        for row in filled
     ]
+
+
+def _one(path: Path, header: list[str], columns: list[int], option: str) -> int:
+    if len(columns) != 1:
+        names = " or ".join(repr(header[column]) for column in columns) or f"none of {name_some(header, 30)}"
+        raise TextPriorError(f"{path}: the column for {option} could be {names}. Name one with {option}.")
+    return columns[0]
 
 
 def _own_phrases(path: Path, header: list[str], rows: list[list[str]], case: int) -> list[Row]:

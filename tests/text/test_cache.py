@@ -186,5 +186,6 @@ def test_phrases_of_a_format_1_file_that_no_report_has_any_longer_are_forgotten(
     images = image_folder(tmp_path / "images", [case], {case: "Central necrosis."})
     write_format_1(images)
     assert main(["priors", str(images)]) == 0
-    assert [list(vectors) for vectors in read_cache(images / CACHE_NAME).values()] == [["central necrosis"]]
+    (vectors,) = read_cache(images / CACHE_NAME).values()
+    assert vectors.keys() == {"central necrosis", *(text for text, _, _ in OLD["generic"])}
     assert b"frontal" not in b"".join(file.read_bytes() for file in images.glob("text_priors.*"))

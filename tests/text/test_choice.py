@@ -195,7 +195,7 @@ def test_the_command_keeps_every_cached_encoder_current(dataset, image_folder, s
 def test_a_table_that_changed_is_pointed_out_until_it_is_stored_again(dataset, image_folder, table, store):
     image_folder(dataset.raw / "imagesTr", CASES)
     store(7, "--reports", table)
-    os.utime(dataset.preprocessed / "text_priors.json", (0, 0))
+    os.utime(table, (0, table.stat().st_mtime + 1))
     store(7)
     with pytest.raises(UmcfError, match="r.csv may now read differently"):
         check_priors(dataset)
