@@ -6,7 +6,6 @@ python -m benchmarks.priors textbrats_reports.csv [--encoder google-bert/bert-ba
 import argparse
 import json
 import multiprocessing
-import os
 import random
 import resource
 import subprocess
@@ -97,13 +96,13 @@ def _build(folder: Path, encoder: str) -> tuple[float, float, int]:
 
 def _second_run(folder: Path, encoder: str) -> float:
     """The whole command, Python's start included. It stores the snapshot, and must not import torch."""
-    script = "import sys; from nnunetv2_umcf.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
-    start = os.times()
-    subprocess.run(
-        [sys.executable, "-c", script, "priors", folder, "--encoder", encoder], check=True, capture_output=True
+    # The command times itself: the children's times of this process would take in a worker that ends meanwhile.
+    script = (
+        "import sys, time; from nnunetv2_umcf.cli.main import main; "
+        "failed = main(); print(time.process_time()); sys.exit(failed or 'torch' in sys.modules)"
     )
-    end = os.times()
-    return end.children_user + end.children_system - start.children_user - start.children_system
+    command = [sys.executable, "-c", script, "priors", folder, "--encoder", encoder]
+    return float(subprocess.check_output(command).split()[-1])
 
 
 if __name__ == "__main__":
