@@ -1,7 +1,8 @@
 """The patient frame: a 4×4 affine from voxel indices to brain-centred patient coordinates.
 
 The coordinates grow towards the patient's right, front and top. Their origin is the centre of nnU-Net's crop to the
-non-zero voxels, and their unit is half of that crop's longest side, so a brain lies within [-1, 1].
+non-zero voxels, and their unit is half of that crop's longest side, so a brain lies within [-1, 1]. Where a case's
+properties hold a box under `BODY_KEY`, that box takes the crop's place.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0])
+# For each axis of the preprocessed array, where the body starts and ends, as shares of the axis. None is the whole.
+BODY_KEY = "umcf_body"
 
 
 def axis_directions(properties: Mapping[str, Any]) -> np.ndarray:
@@ -27,8 +30,9 @@ def case_frame(properties: Mapping[str, Any], transpose_forward: Sequence[int], 
     order = list(transpose_forward)
     directions = axis_directions(properties)[:, ::-1][:, order]  # arrays are (z, y, x)
     extent_mm = np.asarray(properties["spacing"])[order] * properties["shape_after_cropping_and_before_resampling"]
-    axes = directions * (extent_mm / shape) / (extent_mm.max() / 2)
-    return affine(axes, -axes @ ((np.asarray(shape) - 1) / 2))
+    start, end = np.transpose(properties.get(BODY_KEY) or [(0, 1)] * 3)
+    axes = directions * (extent_mm / shape) / ((extent_mm * (end - start)).max() / 2)
+    return affine(axes, -axes @ (((start + end) * shape - 1) / 2))
 
 
 def affine(axes: ArrayLike, origin: ArrayLike) -> np.ndarray:

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from nnunetv2_umcf.errors import UmcfError
@@ -23,6 +24,7 @@ from text_priors.errors import name_some
 _VOLUME_ENDINGS = (*NIFTI_ENDINGS, ".nrrd", ".mha", ".gipl")
 _CHANNEL_FILE = re.compile(r"(.+)_(\d{4})")
 _MASK_SUFFIX = re.compile(r"[-_]seg$", re.IGNORECASE)
+_FILES_TRIED_FOR_DICOM = 200
 
 
 def case_ids(folder: Path) -> list[str]:
@@ -41,20 +43,40 @@ def channel_files(folder: Path, endings: tuple[str, ...] = _VOLUME_ENDINGS) -> d
 
 def find_cases(folder: Path, channel_names: Sequence[str], file_ending: str = ".nii.gz") -> dict[str, list[Path]]:
     """Each case's files, in the order of `channel_names`, from nnU-Net's names or else from BraTS case folders."""
+    cases, faults = try_find_cases(folder, channel_names, file_ending)
+    refuse(faults)
+    return cases
+
+
+def try_find_cases(
+    folder: Path, channel_names: Sequence[str], file_ending: str = ".nii.gz"
+) -> tuple[dict[str, list[Path]], list[str]]:
+    """As `find_cases`, but return the complete cases and the faults of the others. A folder of no cases is refused."""
     folder, endings = Path(folder), endings_like(file_ending)
-    numbered = channel_files(folder, endings)
-    if numbered:
-        faults = [fault for case in numbered.items() for fault in _channel_faults(*case, channel_names)]
-        refuse(faults + _stray_faults(folder, endings, set(numbered)))
-        return {case_id: [files[n][0] for n in range(len(channel_names))] for case_id, files in numbered.items()}
-    downloaded = [case for case in scan_download(folder).values() if case.has_images]
-    if not downloaded:
-        found = name_some((path.name for path in sorted(folder.iterdir())), limit=5) or "nothing"
-        raise UmcfError(
-            f"No cases in {folder} (it holds {found}). Name the images <case>_0000{file_ending} and so on, for "
-            f"{', '.join(channel_names)}, or give a folder of BraTS case folders."
-        )
-    return _as_channels(downloaded, channel_names)
+    if numbered := channel_files(folder, endings):
+        faults = {case_id: _channel_faults(case_id, files, channel_names) for case_id, files in numbered.items()}
+        cases = {c: [files[n][0] for n in sorted(files)] for c, files in numbered.items() if not faults[c]}
+        return cases, [*chain(*faults.values()), *_stray_faults(folder, endings, set(numbered))]
+    if downloaded := [case for case in scan_download(folder).values() if case.has_images]:
+        return _as_channels(downloaded, channel_names)
+    refuse_dicom(folder)
+    found = name_some((path.name for path in sorted(folder.iterdir())), limit=5) or "nothing"
+    raise UmcfError(
+        f"No cases in {folder} (it holds {found}). Name the images <case>_0000{file_ending} and so on, for "
+        f"{', '.join(channel_names)}, or give a folder of BraTS case folders."
+    )
+
+
+def refuse_dicom(folder: Path) -> None:
+    """For a folder in which no case was found. DICOM files often have no ending, so their mark is looked for."""
+    for path in islice(filter(Path.is_file, Path(folder).rglob("*")), _FILES_TRIED_FOR_DICOM):
+        with suppress(PermissionError), path.open("rb") as file:
+            if path.suffix.lower() in (".dcm", ".ima") or file.read(132)[128:] == b"DICM":
+                raise UmcfError(
+                    f"{folder} holds DICOM files, such as {path.relative_to(folder)}. Convert them to NIfTI first, "
+                    f"for example with: dcm2niix -z y -o OUTPUT {folder}. A BraTS model also needs them registered "
+                    "and skull-stripped: see docs/scans.md."
+                )
 
 
 def find_masks(folder: Path) -> dict[str, Path]:
@@ -120,12 +142,12 @@ def _stray_faults(folder: Path, endings: tuple[str, ...], known: set[str]) -> li
     return [f"In {folder}, {name_some(strays)}: {advice} them."] if strays else []
 
 
-def _as_channels(cases: list[DownloadedCase], channel_names: Sequence[str]) -> dict[str, list[Path]]:
+def _as_channels(cases: list[DownloadedCase], channel_names: Sequence[str]) -> tuple[dict[str, list[Path]], list[str]]:
     roles = [role for name in channel_names if (role := sequence_named(name))]
     if len(roles) < len(channel_names):
         raise UmcfError(
             f"The model's channels ({', '.join(channel_names)}) are not all BraTS sequences, so BraTS case folders "
             "cannot be matched to them. Name the images <case>_0000 and so on, in that order."
         )
-    refuse([fault for case in cases for fault in case.faults(roles)])
-    return {case.case_id: case.paths(roles) for case in cases}
+    faults = [fault for case in cases for fault in case.faults(roles)]
+    return {case.case_id: case.paths(roles) for case in cases if not case.faults(roles)}, faults

@@ -1,12 +1,14 @@
 """Where an image's voxels lie in the patient, in ITK's terms: LPS millimetres, sizes as (x, y, z)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
+
+from nnunetv2_umcf.frame import LPS_TO_RAS, affine
 
 # In voxels. A header's float32 quaternion can move a far corner by several hundredths of a voxel.
 ROUNDING = 0.1
@@ -40,6 +42,8 @@ class Grid:
     spacing: tuple[float, ...]
     origin: tuple[float, ...]
     direction: tuple[float, ...]  # 3 x 3, row by row; each column is one image axis
+    # A NIfTI header that holds only a file's qform and sform, where ITK would not write them back as nibabel reads them.
+    forms: bytes | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, voxels: np.ndarray, properties: Mapping[str, Any]) -> "Grid":
@@ -60,6 +64,12 @@ class Grid:
     def voxel_mm3(self) -> float:
         return float(np.prod(self.spacing))
 
+    @property
+    def ras_affine(self) -> np.ndarray:
+        """From (x, y, z) indices to RAS millimetres, as nibabel gives it."""
+        axes = np.reshape(self.direction, (3, 3)) * self.spacing
+        return affine(LPS_TO_RAS @ axes, LPS_TO_RAS @ self.origin)
+
     def reoriented(self, wanted: str) -> "Grid":
         """The grid that goes with `reorient`."""
         order, flipped = _axis_moves(self.orientation, wanted)
@@ -67,7 +77,7 @@ class Grid:
         direction = np.reshape(self.direction, (3, 3))[:, order]
         origin = self.origin + (direction * spacing) @ np.where(flipped, size - 1, 0)
         direction = direction * np.where(flipped, -1, 1) + 0.0  # adding zero turns -0.0 into 0.0
-        return Grid(*(tuple(part.ravel().tolist()) for part in (size, spacing, origin, direction)))
+        return Grid(_flat(size), _flat(spacing), _flat(origin), _flat(direction))
 
     def difference_from(self, other: "Grid") -> str | None:
         """In words, how this grid differs from `other` beyond orientation and rounding; None if it does not."""
@@ -87,6 +97,10 @@ class Grid:
     def _corners(self) -> np.ndarray:
         indices = np.array(list(product(*[(0, length) for length in self.size])))
         return self.origin + indices @ (np.reshape(self.direction, (3, 3)) * self.spacing).T
+
+
+def _flat(values: np.ndarray) -> tuple:
+    return tuple(values.ravel().tolist())
 
 
 def _numbers(values: tuple[float, ...]) -> str:

@@ -1,13 +1,14 @@
 """A case's sequences and masks: checked, read and written."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import map_cases
+from nnunetv2_umcf.files.batch import refuse, try_cases
 from nnunetv2_umcf.files.grid import Grid, bounding_box, reorient
 from nnunetv2_umcf.files.volumes import Header, read_header, read_voxels, write_volume
 
@@ -15,11 +16,18 @@ from nnunetv2_umcf.files.volumes import Header, read_header, read_voxels, write_
 _BRAIN_RIM = 3
 # Masks saved with a scale factor hold values such as 3.9999.
 _LABEL_ROUNDING = 0.02
+# In a case's properties: `Grid.forms` of its first file, if it has any.
+_FORMS_KEY = "umcf_nifti_forms"
 
 
 def check_headers(cases: Mapping[str, Sequence[Path]]) -> None:
     """Refuse, for all cases at once, files that are unreadable, too large, cut short or on differing grids."""
-    map_cases(lambda case_id: read_headers(cases[case_id]), cases, "Checking")
+    refuse(try_headers(cases)[1])
+
+
+def try_headers(cases: Mapping[str, Sequence[Path]]) -> tuple[dict[str, list[Header]], list[str]]:
+    """The headers of the cases that `check_headers` would pass, and the faults of the others."""
+    return try_cases(lambda case_id: read_headers(cases[case_id]), cases, "Checking")
 
 
 def read_headers(paths: Sequence[Path]) -> list[Header]:
@@ -44,6 +52,15 @@ def require_same_grid(header: Header, reference: Header) -> None:
         )
 
 
+def require_itk_reads(headers: Iterable[Header]) -> None:
+    """For files that nnU-Net is to read with SimpleITK."""
+    if unread := [header.path for header in headers if not header.itk_reads]:
+        raise UmcfError(
+            f"{unread[0]} is NIfTI-2 or has sheared axes, which SimpleITK cannot read. Save the case as NIfTI-1 with "
+            'perpendicular axes, or put it in a dataset whose "overwrite_image_reader_writer" is NibabelIOWithReorient.'
+        )
+
+
 def read_case(case_id: str, paths: Sequence[Path], orientation: str = "RAS") -> tuple[np.ndarray, dict[str, Any]]:
     """Read a case as nnU-Net's SimpleITKIOWithReorient does, but refuse what would give a wrong mask.
 
@@ -64,7 +81,8 @@ def read_sequences(paths: Sequence[Path], orientation: str = "RAS") -> tuple[np.
     for channel, header in zip(image, headers, strict=True):
         channel[...] = reorient(read_voxels(header), header.grid.orientation, orientation)
     clean_sequences(image, paths)
-    return image, grid.as_properties(headers[0].grid.orientation)
+    stored = headers[0].grid
+    return image, grid.as_properties(stored.orientation) | ({_FORMS_KEY: stored.forms} if stored.forms else {})
 
 
 def clean_sequences(sequences: Iterable[np.ndarray], names: Sequence[object]) -> bool:
@@ -110,7 +128,8 @@ def write_mask(mask: np.ndarray, path: Path, properties: Mapping[str, Any]) -> N
     grid = Grid.of(mask, properties)
     original = properties["sitk_stuff"].get("original_orientation", grid.orientation)
     labels = mask.astype(np.uint8 if mask.max() < 256 else np.uint16, copy=False)
-    write_volume(reorient(labels, grid.orientation, original), grid.reoriented(original), Path(path))
+    stored = replace(grid.reoriented(original), forms=properties.get(_FORMS_KEY))
+    write_volume(reorient(labels, grid.orientation, original), stored, Path(path))
 
 
 def is_whole(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """One image file: its header, its voxels, and writing it.
 
-ITK gives the geometry, so that it is the one that nnU-Net sees. NIfTI voxels are read here, because ITK returns a file
-that is cut short or damaged as if it were whole.
+ITK gives the geometry wherever it can, so that it is the one that nnU-Net sees. NIfTI voxels are read here, because ITK
+returns a file that is cut short or damaged as if it were whole.
 """
 
 import math
@@ -11,22 +11,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 import numpy as np
 import SimpleITK as sitk
 from isal import igzip, isal_zlib
-from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti1 import Nifti1Header, Nifti1Image
 from nibabel.spatialimages import HeaderDataError
 
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files import nifti_headers
 from nnunetv2_umcf.files.grid import Grid
 from nnunetv2_umcf.files.names import NIFTI_ENDINGS
 from text_priors.atomic import atomic_path
 
 MAX_VOXELS = 2**29  # per file: 512 x 512 x 2048, or sixty BraTS volumes
-_NIFTI_HEADER_BYTES = 348
 _GIPL_HEADER_BYTES = 256
 _CHUNK_BYTES = 2**20
 
@@ -37,6 +36,7 @@ class Header:
     grid: Grid
     volumes: int  # more than 1 for a 4D file
     nifti: Nifti1Header | None
+    itk_reads: bool  # False for NIfTI-2 and for sheared axes, which only nibabel reads
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,9 +47,12 @@ class Header:
 def read_header(path: Path, volumes: int = 1) -> Header:
     """Check all that can be checked without reading the voxels."""
     with _naming_damage(path):
-        reader, nifti = sitk.ImageFileReader(), None
+        reader, nifti, sheared = sitk.ImageFileReader(), None, False
         if path.name.lower().endswith(NIFTI_ENDINGS):
-            nifti = _read_nifti_header(path, reader)
+            with _open(path) as file:
+                nifti = nifti_headers.parse(file, path)
+            nifti_headers.require_one_left(nifti, path)
+            sheared = nifti_headers.show_to_itk(nifti, reader, path)
         else:
             reader.SetFileName(str(path))
             reader.ReadImageInformation()
@@ -72,7 +75,11 @@ def read_header(path: Path, volumes: int = 1) -> Header:
     spacing = reader.GetSpacing()[:3]
     direction = np.reshape(reader.GetDirection(), (dimensions, dimensions))[:3, :3] * np.sign(spacing)
     grid = Grid(size[:3], tuple(map(abs, spacing)), reader.GetOrigin()[:3], tuple(direction.ravel().tolist()))
-    return Header(path, grid, volumes, nifti)
+    if nifti is None:
+        return Header(path, grid, volumes, None, itk_reads=True)
+    with _naming_damage(path):
+        grid = nifti_headers.with_forms(nifti_headers.along_sform(grid, nifti) if sheared else grid, nifti)
+    return Header(path, grid, volumes, nifti, itk_reads=not sheared and type(nifti) is Nifti1Header)
 
 
 def read_voxels(header: Header) -> np.ndarray:
@@ -100,14 +107,13 @@ def read_voxels(header: Header) -> np.ndarray:
 
 def write_volume(voxels: np.ndarray, grid: Grid, path: Path) -> None:
     """Write (z, y, x) `voxels` atomically, in the format that the path's ending names."""
-    image = sitk.GetImageFromArray(voxels)
-    image.SetSpacing(grid.spacing)
-    image.SetOrigin(grid.origin)
-    image.SetDirection(grid.direction)
     with atomic_path(path) as draft:
         # ITK's NIfTI writer can return without an error from a full disk, so the draft is checked.
         try:
-            sitk.WriteImage(image, str(draft), useCompression=True)
+            if grid.forms and path.name.lower().endswith(NIFTI_ENDINGS):
+                Nifti1Image(voxels.T, None, Nifti1Header(grid.forms), dtype=voxels.dtype).to_filename(draft)
+            else:
+                sitk.WriteImage(_itk_image(voxels, grid), str(draft), useCompression=True)
             read_header(draft)
         except (RuntimeError, UmcfError) as error:
             raise OSError(f"{path} could not be written. Check that its disk has room.") from error
@@ -123,28 +129,16 @@ def copy_compressed(source: Path, target: Path) -> None:
                 shutil.copyfileobj(plain, packed, _CHUNK_BYTES)
 
 
-def _read_nifti_header(path: Path, reader: sitk.ImageFileReader) -> Nifti1Header:
-    with _open(path) as file:
-        block = file.read(_NIFTI_HEADER_BYTES)
-    if len(block) < _NIFTI_HEADER_BYTES:
-        raise EOFError
-    if not block.endswith(b"n+1\0"):
-        raise UmcfError(f"{path} is not a NIfTI-1 image. Download it again, or export it as NIfTI-1.")
-    # ITK gets a copy: it refuses endings in mixed case, and opens x.nii when asked for x.nii.gz beside it.
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, "header.nii")
-        copy.write_bytes(block + bytes(4))
-        reader.SetImageIO("NiftiImageIO")
-        reader.SetFileName(str(copy))
-        try:
-            reader.ReadImageInformation()
-        except RuntimeError as error:
-            raise RuntimeError(str(error).replace(str(copy), path.name)) from None
-    return Nifti1Header(block, check=False)
+def _itk_image(voxels: np.ndarray, grid: Grid) -> sitk.Image:
+    image = sitk.GetImageFromArray(voxels)
+    image.SetSpacing(grid.spacing)
+    image.SetOrigin(grid.origin)
+    image.SetDirection(grid.direction)
+    return image
 
 
 def _data_offset(nifti: Nifti1Header) -> int:
-    return max(nifti.get_data_offset(), _NIFTI_HEADER_BYTES)
+    return max(nifti.get_data_offset(), nifti.sizeof_hdr)
 
 
 def _check_length(path: Path, needed: int) -> None:

@@ -1,0 +1,1 @@
+"""Whether scans are what a model knows: their background, size, sequences and midline."""
