@@ -42,7 +42,7 @@ class Grid:
     spacing: tuple[float, ...]
     origin: tuple[float, ...]
     direction: tuple[float, ...]  # 3 x 3, row by row; each column is one image axis
-    # A NIfTI header that holds only a file's qform and sform, where ITK would not write them back as nibabel reads them.
+    # A NIfTI header of only a file's qform and sform, where ITK would not write them back as nibabel reads them.
     forms: bytes | None = field(default=None, compare=False, repr=False)
 
     @classmethod

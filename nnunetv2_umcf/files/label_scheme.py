@@ -19,8 +19,8 @@ def check_label_scheme(dataset_json: Mapping[str, Any]) -> None:
     values = sorted({value for (value,) in regions.values()})
     if moves := [f"{value} to {place}" for place, value in enumerate(values, 1) if value != place]:
         raise UmcfError(
-            f"The labels in dataset.json are {[0, *values]}, but nnU-Net numbers its outputs without a gap, so it would "
-            f"write wrong labels. Change {', '.join(moves)} there and in the masks, then run "
+            f"The labels in dataset.json are {[0, *values]}, but nnU-Net numbers its outputs without a gap, so it "
+            f"would write wrong labels. Change {', '.join(moves)} there and in the masks, then run "
             "nnUNetv2_plan_and_preprocess again. For BraTS, umcf convert does this."
         )
 
@@ -46,8 +46,8 @@ def _check_region_order(regions: dict[str, list[int]], order: list[int] | None) 
 
     if lost := mislabelled(working):
         raise UmcfError(
-            f"nnU-Net paints the regions in dataset.json in turn ({', '.join(regions)}), so label {lost[0]} could never "
-            "be written. List each region before those that lie within it, and set regions_class_order to match."
+            f"nnU-Net paints the regions in dataset.json in turn ({', '.join(regions)}), so label {lost[0]} could "
+            "never be written. List each region before those that lie within it, and set regions_class_order to match."
         )
     remedy = f'Set "regions_class_order": {working} in dataset.json, then run nnUNetv2_plan_and_preprocess again.'
     if order is None or len(order) != len(regions):

@@ -1,5 +1,6 @@
-"""Where a NIfTI header puts its voxels. It says so twice, as qform and sform, and ITK and nibabel choose differently."""
+"""Where a NIfTI header puts its voxels. ITK and nibabel choose differently between its qform and its sform."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +15,8 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.grid import Grid
 from nnunetv2_umcf.frame import LPS_TO_RAS
 
-_QFORM = ("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z")
+_QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
+_QFORM = ("qform_code", *_QUATERNION, "qoffset_x", "qoffset_y", "qoffset_z")
 _GEOMETRY = ("pixdim", "xyzt_units", *_QFORM, "sform_code", "srow_x", "srow_y", "srow_z")
 _SAME_MM = 1e-4
 
@@ -75,10 +77,12 @@ def with_forms(grid: Grid, nifti: Nifti1Header) -> Grid:
 
 
 def _qform(nifti: Nifti1Header) -> np.ndarray:
-    """nibabel insists on a handedness of exactly 1 or -1 and on positive spacings, which files often lack."""
+    """nibabel insists on a handedness of 1 or -1, positive spacings and a unit quaternion. ITK does not."""
     tidy = nifti.copy()
     tidy["pixdim"] = [-1 if nifti["pixdim"][0] < 0 else 1, *np.abs(nifti["pixdim"][1:])]
-    tidy.quaternion_threshold = -np.inf  # type: ignore[assignment]
+    length = max(math.hypot(*(float(nifti[name]) for name in _QUATERNION)), 1)
+    for name in _QUATERNION:
+        tidy[name] = nifti[name] / length
     return tidy.get_qform()
 
 

@@ -12,12 +12,14 @@ from nnunetv2_umcf.scans.shapes import enclosed, filled, large_parts, lattice
 _SAMPLED_VOXELS = 150_000
 # As shares of the tissue's usual distance from the background.
 _DUST = 1e-5
+_FAINT = 1e-3
 _RINGING = 0.1  # a cubic B-spline's first positive lobe is 0.03 of the edge
 _LOUDEST_NOISE = 0.6
 # As shares of the tissue's volume.
 _FEWEST_STRAYS = 0.02
+_SOFTEST_EDGE = 0.08
 _MOST_HOLLOW = 0.06
-_SMALLEST_PART = 0.01
+_SMALLEST_PART = 0.01  # of the largest
 
 
 class _Background(NamedTuple):
@@ -33,8 +35,8 @@ def clear_background(sequences: Sequence[np.ndarray] | np.ndarray) -> list[bool]
     """Set the background of a case's (z, y, x) sequences to 0, in place, and say which of them were changed.
 
     Resampling dust and ringing, noise and a constant level are removed. A sequence whose background is 0 already stays
-    as it is, and so does a whole case that is not one solid body on an empty ground, such as a head with its skull.
-    Give integer sequences as floats.
+    as it is, and so does the noisy air around a hollow body, such as a head with its dark skull. Give integer sequences
+    as floats. This is not for CT, whose values have a meaning.
     """
     points = np.ix_(*lattice(sequences[0].shape, (1, 1, 1), _SAMPLED_VOXELS))
     samples = [channel[points].astype(np.float64) for channel in sequences]
@@ -78,14 +80,14 @@ def _limits(offsets: list[np.ndarray], backgrounds: list[_Background]) -> list[f
         return untouched
     pairs = list(zip(offsets, backgrounds, strict=True))
     tissue = np.any([np.abs(offset) > max(found.noise, _RINGING * found.contrast) for offset, found in pairs], axis=0)
-    volume, limits, only_dust = np.count_nonzero(tissue), [], True
-    outside = ~filled(tissue)
-    for offset, found in pairs:
-        strays, quiet = np.abs(offset[outside]), found.noise + _DUST * found.contrast
-        # Zero corners with a thin layer of faint values is ringing. With a thick one, it is air in a padded scan.
-        faint = np.count_nonzero(strays > quiet + 100 * _DUST * found.contrast) / volume
-        rings = found.below_tissue and _FEWEST_STRAYS < faint < 1 and _is_ringing(offset[outside], found)
-        dusty = np.count_nonzero((strays > 0) & (strays <= quiet)) / volume > _FEWEST_STRAYS
+    volume, outside = np.count_nonzero(tissue), ~filled(tissue)
+    strays = np.array([offset[outside] for offset in offsets])
+    alone = (np.count_nonzero(strays, axis=0) == 1) & (len(strays) > 1)
+    limits, only_dust = [], True
+    for own, found in zip(strays, backgrounds, strict=True):
+        quiet = found.noise + _DUST * found.contrast
+        dusty = np.count_nonzero((own != 0) & (np.abs(own) <= quiet)) > _FEWEST_STRAYS * volume
+        rings = _rings(own, alone, found, volume)
         if rings:
             limits.append(max(quiet, _RINGING * found.contrast))
         else:
@@ -96,7 +98,12 @@ def _limits(offsets: list[np.ndarray], backgrounds: list[_Background]) -> list[f
     return untouched
 
 
-def _is_ringing(strays: np.ndarray, found: _Background) -> bool:
-    """Ringing dies away, so most of it is very faint. The partly filled voxels at a clean edge are not."""
-    magnitudes = np.abs(strays[np.abs(strays) > found.noise + _DUST * found.contrast])
-    return bool(np.median(magnitudes) < 0.3 * _RINGING * found.contrast)
+def _rings(strays: np.ndarray, alone: np.ndarray, found: _Background, volume: int) -> bool:
+    """Whether a channel's values outside the tissue are ringing. `alone` marks where no other channel has any."""
+    faint = np.abs(strays) > found.noise + _FAINT * found.contrast
+    share, negative, unshared = (np.count_nonzero(faint & part) / volume for part in (True, strays < 0, alone))
+    # More than the tissue's own volume is no thin layer, but the air in a padded scan.
+    if not found.below_tissue or share >= 1:
+        return False
+    # Some published cases have a soft edge. It is thin, positive, and common to their sequences.
+    return negative > _FEWEST_STRAYS / 2 or share > _SOFTEST_EDGE or unshared > _FEWEST_STRAYS

@@ -50,9 +50,9 @@ def check_foreground(case: Measures, profile: Profile, *, stripped: bool) -> Ite
     """Only `stripped` training scans, which show one organ on a zero ground, have a size that a case must match."""
     usual_ml = float(np.exp(profile.log_volume_ml.centre))
     factor, score = case.volume_ml / usual_ml, profile.log_volume_ml.score(np.log(case.volume_ml), _LEAST_SPREAD)
-    volume = f"Its non-zero voxels fill {_rounded(case.volume_ml)} ml, against about {_rounded(usual_ml)} ml in the training scans."
+    volume = f"Its non-zero voxels fill {_rounded(case.volume_ml)} ml, where about {_rounded(usual_ml)} ml is usual."
     if stripped and case.scalp > profile.scalp.centre + 3 * profile.scalp.spread + _SCALP:
-        layers = "Unlike them, it has a bright layer at its surface, as a scalp is."
+        layers = "It has a bright layer at its surface, as a scalp is."
         yield Finding(f"{volume} {layers} {_STRIPPING_REMEDY}", factor > _THIN_HEAD)
     elif score > _UNUSUAL:
         advice = f"{_STRIPPING_REMEDY} If not, check its background and spacing." if stripped else "Check its spacing."
@@ -62,8 +62,8 @@ def check_foreground(case: Measures, profile: Profile, *, stripped: bool) -> Ite
         yield Finding(f"{volume} {advice}", stripped and factor < _SHRUNKEN)
     elif np.abs(profile.log_extent_mm.score(np.log(case.extent_mm), _LEAST_SPREAD)).max() > _UNUSUAL:
         yield Finding(
-            f"Its non-zero voxels span {_sides(case.extent_mm)} mm, against about "
-            f"{_sides(np.exp(profile.log_extent_mm.centre))} mm in the training scans. Check its spacing.",
+            f"Its non-zero voxels span {_sides(case.extent_mm)} mm, where about "
+            f"{_sides(np.exp(profile.log_extent_mm.centre))} mm is usual. Check its spacing.",
             False,
         )
 

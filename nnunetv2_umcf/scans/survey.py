@@ -60,14 +60,13 @@ class Survey:
         stripped = not is_ct and bool(np.median([case.crop_share for case in self.cases.values()]) < _STRIPPED_CROP)
         spacing = np.median([sorted(case.grid.spacing) for case in self.cases.values()], axis=0).tolist()
         longest = float(np.median([case.measures.extent_mm[-1] for case in self.cases.values()]))
-        mostly_clear = np.mean([case.unclear_background for case in self.cases.values()]) < 0.5
         sample = {case_id: self.cases[case_id].measures for case_id in spread_over(list(self.cases))}
         # Among many, one case does not move the profile.
         shared = Profile.of(list(sample.values())) if len(sample) == MOST_CASES else None
 
         def judge(case_id: str, case: _Surveyed) -> list[Finding]:
-            if stripped and mostly_clear and case.unclear_background:
-                cause = "Its background is not 0, as the other cases' is, so nnU-Net would take it for tissue."
+            if stripped and case.unclear_background:
+                cause = "Its background is not 0 everywhere, so nnU-Net would take it for tissue."
                 return [Finding(f"{cause} Set it to 0; for BraTS, umcf convert does this.", True)]
             profile = shared or Profile.of([measures for other, measures in sample.items() if other != case_id])
             wrong_spacing = list(check_spacing(case.grid, spacing, longest)) if profile else []

@@ -1,7 +1,7 @@
 import pytest
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.cases import case_ids, find_cases, find_masks
+from nnunetv2_umcf.files.cases import case_ids, find_cases, find_masks, try_find_cases
 from nnunetv2_umcf.files.datasets import find_dataset
 
 CHANNELS = ["T1", "T1ce", "T2", "FLAIR"]
@@ -42,6 +42,23 @@ def test_every_channel_fault_is_listed(tmp_path):
     for words in ("gap lacks gap_0001 (T1ce) and has extra gap_0004", "short lacks short_0003", "long has extra"):
         assert words in str(error.value)
     assert "twice: channel 2 is stored twice" in str(error.value) and "odd_01.nii.gz" in str(error.value)
+
+
+def test_complete_cases_are_returned_beside_the_faults(tmp_path):
+    touch(tmp_path / "numbered", "a_0001.nii", "a_0000.nii.gz", "b_0000.nii", "odd.nii")
+    cases, faults = try_find_cases(tmp_path / "numbered", ["T1", "T2"])
+    assert names(cases) == {"a": ["a_0000.nii.gz", "a_0001.nii"]}
+    assert len(faults) == 2 and "b lacks b_0001" in faults[0] and "odd.nii" in faults[1]
+    touch(tmp_path / "brats", "a/a_t1.nii", "a/a_t2.nii", "b/b_t1.nii")
+    cases, (fault,) = try_find_cases(tmp_path / "brats", ["T1", "T2"])
+    assert names(cases) == {"a": ["a_t1.nii", "a_t2.nii"]} and "Case b: no T2" in fault
+
+
+@pytest.mark.parametrize(("name", "content"), [("1.DCM", b""), ("study/series/IM0001", bytes(128) + b"DICM")])
+def test_a_dicom_folder_is_named_with_a_converter(tmp_path, name, content):
+    (touch(tmp_path, name, "notes.txt") / name).write_bytes(content)
+    with pytest.raises(UmcfError, match="holds DICOM files.*dcm2niix"):
+        find_cases(tmp_path, CHANNELS)
 
 
 def test_no_cases_is_refused(tmp_path):
