@@ -22,6 +22,14 @@ def another_scanner(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.array(changed, np.float32)
 
 
+def cut_off(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One sequence's field of view misses a quarter of one axis."""
+    changed = image.copy()
+    planes = np.moveaxis(changed[rng.integers(len(image))], rng.integers(3), 0)
+    planes[: len(planes) // 4] = 0
+    return changed
+
+
 def with_skull(image: np.ndarray, spacing: float, rng: np.random.Generator) -> np.ndarray:
     """Dark bone of 3 to 7 mm, then a scalp of 3 to 7 mm, in air that is 0 or noise."""
     brain = image.any(axis=0)

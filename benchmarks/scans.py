@@ -51,6 +51,7 @@ def variants(image: np.ndarray, spacing: float, rng: np.random.Generator) -> Ite
     yield "sound", case, ""
     for _ in range(3):
         yield "sound, as from another scanner", measured(scan_changes.another_scanner(cropped, rng), spacing), ""
+    yield "sound, with one sequence cut off", measured(scan_changes.cut_off(cropped, rng), spacing), ""
     for order in ORDERS:
         words = "look like " + ", ".join(SEQUENCES[channel] for channel in order)
         yield "wrong order", in_order(case, order), words

@@ -80,7 +80,7 @@ def _limits(offsets: list[np.ndarray], backgrounds: list[_Background]) -> list[f
         return untouched
     pairs = list(zip(offsets, backgrounds, strict=True))
     tissue = np.any([np.abs(offset) > max(found.noise, _RINGING * found.contrast) for offset, found in pairs], axis=0)
-    volume, outside = np.count_nonzero(tissue), ~filled(tissue)
+    volume, outside = int(tissue.sum()), ~filled(tissue)
     strays = np.array([offset[outside] for offset in offsets])
     alone = (np.count_nonzero(strays, axis=0) == 1) & (len(strays) > 1)
     limits, only_dust = [], True
@@ -106,4 +106,4 @@ def _rings(strays: np.ndarray, alone: np.ndarray, found: _Background, volume: in
     if not found.below_tissue or share >= 1:
         return False
     # Some published cases have a soft edge. It is thin, positive, and common to their sequences.
-    return negative > _FEWEST_STRAYS / 2 or share > _SOFTEST_EDGE or unshared > _FEWEST_STRAYS
+    return bool(negative > _FEWEST_STRAYS / 2 or share > _SOFTEST_EDGE or unshared > _FEWEST_STRAYS)

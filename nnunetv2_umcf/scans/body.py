@@ -21,8 +21,8 @@ def find_body(data: np.ndarray, seg: np.ndarray) -> list[list[float]] | None:
     """
     steps = [max(size // _SAMPLES_PER_AXIS, 1) for size in data.shape[1:]]
     sampled = tuple(slice(step // 2, None, step) for step in steps)
-    foreground = np.asarray(seg[0, *sampled]) >= 0
-    tissue = np.any([_above_air(channel) for channel in np.asarray(data[:, *sampled])], axis=0) & foreground
+    foreground = np.asarray(seg[0])[sampled] >= 0
+    tissue = np.any([_above_air(channel[sampled]) for channel in np.asarray(data[:])], axis=0) & foreground
     if np.count_nonzero(filled(tissue)) >= _FILLS_THE_FOREGROUND * np.count_nonzero(foreground):
         return None
     # This parts the body from specks of noise, and from a scanner's thin table or head rest.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class ScanChecker:
     def clear_background(self, image: np.ndarray) -> list[str]:
         """In place, before preprocessing. Returns the names of the channels that were changed."""
         changed = clear_background(image) if self.stripped else []
-        return [self.channel_names[channel] for channel in np.flatnonzero(changed)]
+        return list(compress(self.channel_names, changed))
 
     def check_preprocessed(self, data: np.ndarray, seg: np.ndarray) -> list[str]:
         case = measure_preprocessed(data, seg, self.configuration["spacing"])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.grid import bounding_box
 from nnunetv2_umcf.scans.shapes import lattice
 
@@ -28,7 +29,9 @@ class Measures:
 
 
 def measure(image: np.ndarray, foreground: np.ndarray, spacing: Sequence[float]) -> Measures:
-    """Measure (channels, z, y, x) `image` within (z, y, x) `foreground`, which must not be empty."""
+    """Measure (channels, z, y, x) `image` within (z, y, x) `foreground`."""
+    if not foreground.any():
+        raise UmcfError("The image is 0 almost everywhere. Give the real sequences.")
     box = bounding_box(foreground)
     image, foreground = image[:, *box], foreground[box]
     values = _sample(image, foreground, spacing)
@@ -47,9 +50,13 @@ def _sample(image: np.ndarray, foreground: np.ndarray, spacing: Sequence[float])
     points = np.ix_(*lattice(foreground.shape, spacing, _SAMPLED_VOXELS))
     # The rim is left out, because it depends on how the scan was masked and resampled.
     core = ndimage.binary_erosion(foreground[points])
-    values = image[:, *points][:, core] if core.sum() >= _FEWEST_VOXELS else image[:, foreground]
-    # So are flat regions, such as padding, in which any two channels agree.
-    varied = values[:, 1:][:, np.diff(values).any(axis=0)]
+    values = (
+        np.array([channel[points][core] for channel in image]) if core.sum() >= _FEWEST_VOXELS else image[:, foreground]
+    )
+    # So is padding, which is flat in all channels, and what lies outside the field of view of one.
+    flat = (values[:, 2:] == values[:, 1:-1]) & (values[:, 2:] == values[:, :-2])
+    mostly_varied = flat.sum(axis=1) < flat.shape[1] / 2
+    varied = values[:, 2:][:, ~(flat.all(axis=0) | flat[mostly_varied].any(axis=0))]
     return (varied if varied.shape[1] >= _FEWEST_VOXELS else values).astype(np.float64)
 
 
@@ -94,6 +101,6 @@ def _scalp(image: np.ndarray, foreground: np.ndarray, ordered: np.ndarray) -> fl
     inwards = np.linspace(1, 0, 200)
     surface = inwards[foreground[voxels(inwards)].argmax(axis=1)]
     layers = voxels(surface[:, None] * np.linspace(1, 1 - _SCALP_DEPTH, 25))
-    brightness = _ranks(image[:, *layers], ordered).mean(axis=0) * foreground[layers]
+    brightness = _ranks(np.array([channel[layers] for channel in image]), ordered).mean(axis=0) * foreground[layers]
     by_depth = np.median(brightness, axis=0)
     return float((np.maximum.accumulate(by_depth) - by_depth).max())

@@ -26,7 +26,7 @@ class Usual:
     @classmethod
     def of(cls, values: Sequence[np.ndarray | float]) -> "Usual":
         cut = min(round(_TRIMMED * len(values)), (len(values) - FEWEST_CASES) // 2)
-        centre = np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0)
+        centre = np.sort(np.asarray(values), axis=0)[cut : len(values) - cut].mean(axis=0)
         deviations = np.sort(np.abs(np.asarray(values) - centre), axis=0)[: len(values) - cut]
         return cls(centre.round(2), (1.6 * deviations.mean(axis=0)).round(2))  # about a normal deviation
 

@@ -9,8 +9,9 @@ from nnunetv2_umcf.scans.findings import Finding
 from nnunetv2_umcf.scans.measures import Measures
 from nnunetv2_umcf.scans.profile import Profile
 
-# Rank correlations. That of T1 with T1ce reaches 0.90 in real cases, and a resampled copy has at least 0.94.
+# Rank correlations. A resampled copy has 0.94 or more, but a real T1ce that enhances weakly can have 0.96 with its T1.
 _SAME_IMAGE = 0.998
+_NOISY_COPY = 0.985
 _NEARLY_THE_SAME = 0.94
 _LEAST_SPREAD = 0.12
 _TAILS = 20  # degrees of freedom of the Student's t, which keeps one odd feature from deciding
@@ -36,7 +37,7 @@ def _repeats(case: Measures, profile: Profile | None, names: Sequence[str]) -> I
         usual = profile.relations.centre[first, second, 0] if profile else 0.0
         plain = correlation > _SAME_IMAGE and usual < 0.98
         near = profile is not None and correlation > _NEARLY_THE_SAME and usual < _NEARLY_THE_SAME - 0.1
-        if profile and near:  # a copy has its original's histogram too
+        if profile and near and correlation > _NOISY_COPY:  # a copy has its original's histogram too
             own, expected = (np.abs(h[first] - h[second]).max() for h in (case.histograms, profile.histograms.centre))
             plain |= own < expected / 4
         if plain or near:

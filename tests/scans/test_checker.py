@@ -90,6 +90,13 @@ def test_half_a_brain_is_a_doubt(checker):
     assert "cut off" in check(checker, brain(5)[:, :24])[0]
 
 
+def test_a_sequence_with_a_smaller_field_of_view_is_sound(checker):
+    for channel in range(4):
+        image = brain(5)
+        image[channel, :20] = 0
+        assert check(checker, image) == []
+
+
 def test_one_channel():
     checker = checker_for([brain(seed)[:1] for seed in range(3)], ["T1"])
     assert check(checker, brain(5)[:1]) == []
