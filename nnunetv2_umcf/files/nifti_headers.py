@@ -24,7 +24,7 @@ _SAME_MM = 1e-4
 def parse(file: IO[bytes], path: Path) -> Nifti1Header:
     """The NIfTI-1 or NIfTI-2 header at the start of `file`."""
     block = file.read(Nifti1Header.sizeof_hdr)
-    kind = Nifti2Header if block[4:8] == b"n+2\0" else Nifti1Header
+    kind: type[Nifti1Header] = Nifti2Header if block[4:8] == b"n+2\0" else Nifti1Header
     block += file.read(kind.sizeof_hdr - len(block))
     if len(block) < kind.sizeof_hdr:
         raise EOFError

@@ -16,7 +16,7 @@ from typing import IO
 import numpy as np
 import SimpleITK as sitk
 from isal import igzip, isal_zlib
-from nibabel.nifti1 import Nifti1Header, Nifti1Image
+from nibabel.nifti1 import Nifti1Header
 from nibabel.spatialimages import HeaderDataError
 
 from nnunetv2_umcf.errors import UmcfError
@@ -111,7 +111,7 @@ def write_volume(voxels: np.ndarray, grid: Grid, path: Path) -> None:
         # ITK's NIfTI writer can return without an error from a full disk, so the draft is checked.
         try:
             if grid.forms and path.name.lower().endswith(NIFTI_ENDINGS):
-                Nifti1Image(voxels.T, None, Nifti1Header(grid.forms), dtype=voxels.dtype).to_filename(draft)
+                _write_with_forms(voxels, grid.forms, draft)
             else:
                 sitk.WriteImage(_itk_image(voxels, grid), str(draft), useCompression=True)
             read_header(draft)
@@ -127,6 +127,16 @@ def copy_compressed(source: Path, target: Path) -> None:
         else:
             with source.open("rb") as plain, igzip.open(draft, "wb") as packed:
                 shutil.copyfileobj(plain, packed, _CHUNK_BYTES)
+
+
+def _write_with_forms(voxels: np.ndarray, forms: bytes, path: Path) -> None:
+    """Not through a nibabel image, which would repair the header, so that ITK placed it otherwise than its source."""
+    header = Nifti1Header(forms, check=False)
+    header.set_data_shape(voxels.shape[::-1])
+    header.set_data_dtype(voxels.dtype)
+    with igzip.open(path, "wb") if path.suffix.lower() == ".gz" else path.open("wb") as file:
+        header.write_to(file)
+        file.write(voxels.astype(header.get_data_dtype(), copy=False).tobytes())
 
 
 def _itk_image(voxels: np.ndarray, grid: Grid) -> sitk.Image:

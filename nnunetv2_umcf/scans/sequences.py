@@ -18,8 +18,9 @@ _TAILS = 20  # degrees of freedom of the Student's t, which keeps one odd featur
 # Misfits. A usual case has about 0.6.
 _UNLIKE = 2.5
 _UNRECOGNISABLE = 4.0
-_PLAINLY_BETTER, _BETTER = 1.25, 1.05  # the given order's misfit, over another's
-_LEAST_EVIDENCE = 15  # the same difference, summed over the features
+# The given order's misfit, over another's. In 28 real training cases, every wrong order had at least 1.55.
+_PLAINLY_BETTER, _BETTER = 1.4, 1.05
+_LEAST_EVIDENCE = 15  # the difference between the two, summed over the features
 _ALL_ORDERS_UP_TO = 6  # channels
 
 

@@ -63,6 +63,8 @@ def test_a_negative_spacing_equals_nnunet(tmp_path):
     expected, expected_properties = SimpleITKIOWithReorient().read_images([str(path)])
     np.testing.assert_array_equal(image, expected)
     assert {key: properties[key] for key in expected_properties} == expected_properties
+    write_mask(image[0] % 4, mask := tmp_path / "mask.nii.gz", properties)
+    np.testing.assert_array_equal(SimpleITKIOWithReorient().read_seg(str(mask))[0], expected % 4)
 
 
 def test_real_cases_equal_nnunet(real_data):
