@@ -21,7 +21,8 @@ from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO, SimpleITKIOWit
 
 from nnunetv2_umcf.brats.convert import convert
 from nnunetv2_umcf.brats.editions import EDITIONS
-from nnunetv2_umcf.brats.postprocess import Rules, postprocess_folder
+from nnunetv2_umcf.brats.postprocess import postprocess_folder
+from nnunetv2_umcf.brats.rules import Rules
 from nnunetv2_umcf.brats.submit import submit
 from nnunetv2_umcf.evaluation.evaluate import evaluate
 from nnunetv2_umcf.files.cases import find_cases, find_masks

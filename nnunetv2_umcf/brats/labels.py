@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from nnunetv2_umcf.brats.editions import CAVITY, CYST, ENHANCING, NECROSIS, OEDEMA, Edition, Scheme, find_edition
+from nnunetv2_umcf.brats.editions import (
+    CAVITY,
+    CYST,
+    ENHANCING,
+    NECROSIS,
+    OEDEMA,
+    TARGET,
+    Edition,
+    Scheme,
+    find_edition,
+)
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import label_regions
 from nnunetv2_umcf.files.grid import bounding_box
@@ -24,6 +34,7 @@ _NAMES = [
     (ENHANCING, r".*enhanc.*|et"),
     (CAVITY, r".*cavity.*|rc"),
     (CYST, r".*cyst.*|cc"),
+    (TARGET, r"(grosstumou?r|target)(volume)?|gtv"),
     (NECROSIS, r"(tumou?r)?core|tc"),
     (OEDEMA, r"whole(tumou?r)?|wt"),
 ]
@@ -31,6 +42,39 @@ _NAMES = [
 
 def describe(scheme: Scheme) -> str:
     return ", ".join(f"{value} {tissue}" for value, tissue in sorted(scheme.items()))
+
+
+def stated_scheme(words: str, edition: Edition, option: str = "--labels") -> Scheme:
+    """What `option` says that the masks' values mean: a scheme's name, or a list such as 1=oedema,2=necrosis."""
+    named = _named_schemes(edition)
+    if words in named:
+        return named[words]
+    stated, scheme = [re.fullmatch(r"\s*(\d{1,3})\s*[=:](.+)", part) for part in words.split(",")], {}
+    for match in filter(None, stated):
+        tissue = next((tissue for tissue, pattern in _NAMES if re.fullmatch(pattern, _letters(match[2]))), None)
+        if tissue in edition.labels.values() and int(match[1]) > 0:
+            scheme[int(match[1])] = tissue
+    if len(scheme) != len(stated):
+        raise UmcfError(
+            f"{option} {words!r} does not give each value above 0 one tissue of {edition.title}. "
+            f"Choose from {label_choices(edition, option)}."
+        )
+    return scheme
+
+
+def label_choices(edition: Edition, option: str, example: Scheme | None = None) -> str:
+    """For messages: the ways to state what the masks' values mean."""
+    named = [f"{option} {name} ({describe(scheme)})" for name, scheme in _named_schemes(edition).items()]
+    listed = ",".join(f"{value}={tissue}" for value, tissue in sorted((example or edition.labels).items()))
+    return "; ".join([*named, f"or a list, as in {option} '{listed}'"])
+
+
+def _named_schemes(edition: Edition) -> dict[str, Scheme]:
+    return {"edition": edition.labels, "umcf": edition.dataset_labels, "nnunet": NNUNET_SCRIPT_LABELS}
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z]", "", name.lower())
 
 
 def recorded_edition(dataset_json: Mapping[str, Any]) -> Edition | None:
@@ -55,7 +99,7 @@ def scheme_of(dataset_json: Mapping[str, Any]) -> Scheme | None:
     scheme = {}
     for tissue, pattern in _NAMES:
         for name, values in regions.items():
-            if re.fullmatch(pattern, re.sub(r"[^a-z]", "", name.lower())):
+            if re.fullmatch(pattern, _letters(name)):
                 scheme.update({value: tissue for value in values if value not in scheme})
     every_value = {value for values in regions.values() for value in values}
     return scheme if scheme and len(set(scheme.values())) == len(every_value) else None

@@ -7,21 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from nnunetv2_umcf.brats.editions import NECROSIS, OEDEMA, THREE_LABELS, Edition, Scheme, check_case_ids
-from nnunetv2_umcf.brats.labels import NNUNET_SCRIPT_LABELS, describe, relabel, scheme_of
+from nnunetv2_umcf.brats.labels import describe, label_choices, relabel, scheme_of, stated_scheme
+from nnunetv2_umcf.brats.swaps import looks_swapped
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import refuse, try_cases
+from nnunetv2_umcf.files.batch import refuse
 from nnunetv2_umcf.files.cases import find_masks
 from nnunetv2_umcf.files.datasets import read_json
 from nnunetv2_umcf.files.downloads import MASK, scan_download
-from nnunetv2_umcf.files.grid import bounding_box
 from nnunetv2_umcf.files.images import read_mask
 from nnunetv2_umcf.files.results import VALIDATION, VALIDATION_WITHOUT_REPORTS
 from nnunetv2_umcf.files.volumes import Header
 
-LABEL_CHOICES = ("edition", "umcf", "nnunet")
 # Folders of masks that nnU-Net describes in a dataset.json further up, and how far up.
 _DESCRIBED_ABOVE = {r"labelsT[rs]|gt_segmentations|postprocessed": 1, f"{VALIDATION}|{VALIDATION_WITHOUT_REPORTS}": 2}
-_SWAP_SAMPLE = 9
 
 
 @dataclass(frozen=True)
@@ -40,12 +38,22 @@ class MaskFolder:
         relabel(mask, self.scheme, self.edition.labels, header.path, remedy)
         return mask, header
 
+    def refuse_swapped(self) -> None:
+        """Refuse masks in which, as far as a sample shows, necrosis and oedema have each other's values."""
+        if {self.scheme.get(1), self.scheme.get(2)} == {NECROSIS, OEDEMA} and looks_swapped(self.paths, self.scheme):
+            swapped = {**self.scheme, 1: self.scheme[2], 2: self.scheme[1]}
+            raise UmcfError(
+                f"Read as {describe(self.scheme)} ({self.known_from}), the masks in {self.folder} have necrosis all "
+                "around the oedema. Labels 1 and 2 are probably swapped, as nnU-Net's own BraTS script does. "
+                f"State which holds: {label_choices(self.edition, self.option, swapped)}."
+            )
+
     def summary(self) -> str:
         return f"{self.folder} ({describe(self.scheme)}; {self.known_from})"
 
 
 def open_predictions(folder: Path, edition: Edition, labels: str | None = None) -> MaskFolder:
-    """`labels` is one of `LABEL_CHOICES`; without it, the folder's dataset.json or else the edition decides."""
+    """`labels` is as in `stated_scheme`; without it, the folder's dataset.json or else the edition decides."""
     return _open(folder, find_masks(folder), edition, labels, "--labels")
 
 
@@ -58,7 +66,9 @@ def open_references(folder: Path, edition: Edition, labels: str | None = None) -
     refuse([fault for case in downloaded.values() for fault in case.faults([MASK])])
     check_case_ids(edition, downloaded)
     paths = {case_id: case.files[MASK][0] for case_id, case in downloaded.items()}
-    return MaskFolder(folder, paths, edition, edition.labels, f"as {edition.title} publishes them", option)
+    masks = MaskFolder(folder, paths, edition, edition.labels, f"as {edition.title} publishes them", option)
+    masks.refuse_swapped()
+    return masks
 
 
 def dataset_json_of(folder: Path) -> Path | None:
@@ -71,10 +81,9 @@ def dataset_json_of(folder: Path) -> Path | None:
 
 
 def _open(folder: Path, paths: dict[str, Path], edition: Edition, labels: str | None, option: str) -> MaskFolder:
-    stated = dict(zip(LABEL_CHOICES, [edition.labels, edition.dataset_labels, NNUNET_SCRIPT_LABELS], strict=True))
     if labels:
-        return MaskFolder(folder, paths, edition, stated[labels], f"as {option} {labels} says", option)
-    choices = "; ".join(f"{option} {name} ({describe(scheme)})" for name, scheme in stated.items())
+        scheme = stated_scheme(labels, edition, option)
+        return MaskFolder(folder, paths, edition, scheme, f"as {option} {labels} says", option)
     description = dataset_json_of(folder)
     if description is None:
         # Masks of 2020 and 2021 are often relabelled as in 2023 under their old names. If not, label 4 shows it.
@@ -84,35 +93,10 @@ def _open(folder: Path, paths: dict[str, Path], edition: Edition, labels: str | 
     elif found := scheme_of(read_json(description)):
         scheme, known_from = found, f"as {description} says"
     else:
+        choices = label_choices(edition, option)
         raise UmcfError(f"The label names in {description} do not tell which tissue is which. State it: {choices}.")
     masks = MaskFolder(folder, paths, edition, scheme, known_from, option)
     # Masks can have lost their dataset.json, or have been converted beside it. The values 1, 2, 3 do not show that.
-    if len(scheme) == 3 and (description is None or scheme.get(1) != edition.labels[1]) and _looks_swapped(masks):
-        raise UmcfError(
-            f"Read as {describe(scheme)} ({known_from}), the masks in {folder} have necrosis all around the oedema. "
-            f"Labels 1 and 2 are probably swapped, as nnU-Net's own BraTS script does. State which holds: {choices}."
-        )
+    if description is None or scheme.get(1) != edition.labels[1]:
+        masks.refuse_swapped()
     return masks
-
-
-def _looks_swapped(masks: MaskFolder) -> bool:
-    """Whether, in most of a sample, necrosis forms the tumour's outer surface and oedema lies inside."""
-    value_of = {tissue: value for value, tissue in masks.scheme.items()}
-    if not {NECROSIS, OEDEMA} <= value_of.keys():
-        return False
-
-    def vote(case_id: str) -> int:
-        mask, _ = read_mask(masks.paths[case_id])
-        mask = np.pad(mask[bounding_box(mask)], 1)
-        if mask.max() == 4:  # only the organisers' own scheme has this value
-            return -1
-        outside = mask == 0
-        rim = mask[..., 1:][outside[..., :-1] & ~outside[..., 1:]]  # where each row of voxels enters the tumour
-        necrosis, oedema = (np.count_nonzero(rim == value_of[tissue]) for tissue in (NECROSIS, OEDEMA))
-        if not (necrosis + oedema and (mask == value_of[OEDEMA]).any()):
-            return 0
-        return 1 if necrosis > 4 * oedema else -1
-
-    ids = list(masks.paths)
-    votes, _ = try_cases(vote, ids[:: max(1, len(ids) // _SWAP_SAMPLE)][:_SWAP_SAMPLE], "Checking labels")
-    return sum(votes.values()) > 0

@@ -1,74 +1,66 @@
-"""The small-component and small-ET rules: storing and applying them."""
+"""Storing post-processing rules, also inside a model, and applying them to a folder."""
 
 import shutil
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cc3d
 import numpy as np
 
-from nnunetv2_umcf.brats.editions import ET, TC, WT, Edition, Scheme, find_edition
+from nnunetv2_umcf.brats.editions import Edition, find_edition
 from nnunetv2_umcf.brats.labels import relabel
 from nnunetv2_umcf.brats.mask_folders import dataset_json_of, open_predictions
+from nnunetv2_umcf.brats.rules import Rules
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import map_cases
 from nnunetv2_umcf.files.datasets import read_json, write_json
-from nnunetv2_umcf.files.grid import bounding_box
 from nnunetv2_umcf.files.volumes import write_volume
 
 RULES_FILE = "umcf_postprocessing.json"
 RULES_FORMAT = 1
-NESTED_REGIONS = (WT, TC, ET)
-
-
-@dataclass(frozen=True)
-class Rules:
-    """Volumes below which a part of the mask is given to the region around it. They apply in this order; 0 is off."""
-
-    wt_component_mm3: float = 0
-    tc_component_mm3: float = 0
-    et_component_mm3: float = 0
-    et_total_mm3: float = 0
-
-    def apply(self, mask: np.ndarray, scheme: Scheme, voxel_mm3: float) -> np.ndarray:
-        result = mask.copy()
-        tumour = result[bounding_box(mask)]
-        value_of = {tissue: value for value, tissue in scheme.items()}
-        surroundings = (0, value_of[WT.painted_as], value_of[TC.painted_as])
-        limits = (self.wt_component_mm3, self.tc_component_mm3, self.et_component_mm3)
-        for region, limit, surrounding in zip(NESTED_REGIONS, limits, surroundings, strict=True):
-            if limit:
-                inside = np.isin(tumour, region.values(scheme))
-                components = cc3d.connected_components(inside, connectivity=26)[inside]
-                too_small = np.bincount(components) * voxel_mm3 < limit
-                tumour[inside] = np.where(too_small[components], surrounding, tumour[inside])
-        enhancing = tumour == value_of[ET.painted_as]
-        if np.count_nonzero(enhancing) * voxel_mm3 < self.et_total_mm3:
-            tumour[enhancing] = surroundings[-1]
-        return result
-
-    def summary(self) -> str:
-        effects = [
-            "WT components below {:g} mm³ are removed",
-            "TC components below {:g} mm³ become oedema",
-            "ET components below {:g} mm³ become necrosis",
-            "ET below {:g} mm³ in total becomes necrosis",
-        ]
-        active = [effect.format(limit) for effect, limit in zip(effects, asdict(self).values(), strict=True) if limit]
-        return "; ".join(active) or "none"
+# nnU-Net's export packs no file of ours, and each fold's training rewrites the three files that a model's folds share.
+# So each fold keeps a copy of the rules in this file, which is packed, and which only that fold's training rewrites.
+_CARRIER, _CARRIER_KEY = "debug.json", "umcf_postprocessing"
 
 
 def save_rules(rules: Rules, edition: Edition, path: Path) -> None:
-    write_json({"format": RULES_FORMAT, "edition": edition.key, **asdict(rules)}, path)
+    write_json(_as_json(rules, edition), path)
+
+
+def attach_rules(rules: Rules, edition: Edition, model: Path) -> None:
+    """Make these a model's rules, in a way that nnUNetv2_export_model_to_zip takes along."""
+    folds = sorted(model.glob("fold_*/"))
+    if not folds:
+        raise UmcfError(f"{model} is not a model folder: it holds no fold_0 and so on.")
+    save_rules(rules, edition, model / RULES_FILE)
+    for path in (fold / _CARRIER for fold in folds):
+        write_json({**(read_json(path) if path.is_file() else {}), _CARRIER_KEY: _as_json(rules, edition)}, path)
 
 
 def load_rules(path: Path) -> tuple[Rules, Edition]:
-    """Read a rules file, or the one in a model folder."""
-    file = path / RULES_FILE if path.is_dir() else path
-    if not file.is_file():
-        raise UmcfError(f"There are no rules at {file}. Fit them first: umcf postprocess fit MODEL_DIR")
-    stored, names = read_json(file), [field.name for field in fields(Rules)]
+    """Read a rules file, or the rules of a model folder."""
+    found = find_rules(path)
+    if found is None:
+        raise UmcfError(f"There are no rules at {path}. Fit them first: umcf postprocess fit MODEL_DIR")
+    return found
+
+
+def find_rules(path: Path) -> tuple[Rules, Edition] | None:
+    """As `load_rules`, but None if there are none."""
+    if (file := path / RULES_FILE if path.is_dir() else path).is_file():
+        return _from_json(read_json(file), file)
+    for file in sorted(path.glob(f"fold_*/{_CARRIER}")):
+        if stored := read_json(file).get(_CARRIER_KEY):
+            return _from_json(stored, file)
+    return None
+
+
+def _as_json(rules: Rules, edition: Edition) -> dict[str, object]:
+    return {"format": RULES_FORMAT, "edition": edition.key, **asdict(rules)}
+
+
+def _from_json(stored: object, file: Path) -> tuple[Rules, Edition]:
+    names = [field.name for field in fields(Rules)]
     if not (
         isinstance(stored, dict)
         and stored.keys() == {"format", "edition", *names}

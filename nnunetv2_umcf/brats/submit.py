@@ -44,7 +44,7 @@ def submit(predictions: Path, images: Path, edition: str, output: Path, labels: 
             image = read_header(inputs[case_id], len(SEQUENCES) if is_decathlon_file(inputs[case_id]) else 1)
             mask, _ = masks.read(case_id, image)
             write_volume(mask, image.grid, Path(staging, f"{case_id}.nii.gz"))
-            return not mask.any(), image.grid.size != facts.atlas_size
+            return not mask.any(), bool(facts.atlas_sizes) and image.grid.size not in facts.atlas_sizes
 
         findings, faults = try_cases(stage, [case_id for case_id in inputs if case_id in masks.paths], "Packing")
         refuse(_name_faults(inputs, masks, images, facts) + faults)

@@ -32,7 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     comparison = compare(
-        args.folders, edition=args.edition, reports=args.reports, folds=args.folds, references=args.references
+        args.folders,
+        edition=args.edition,
+        reports=args.reports,
+        folds=args.folds,
+        references=args.references,
+        labels=args.labels,
+        reference_labels=args.reference_labels,
     )
     text = comparison_markdown(comparison, args.metrics)
     print(text, end="")

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from nnunetv2_umcf.cli.brats_options import add_edition, add_labels
+from nnunetv2_umcf.evaluation.conventions import convention
 from nnunetv2_umcf.evaluation.evaluate import MISSING_CHOICES, evaluate
-from nnunetv2_umcf.evaluation.scores import convention
 from nnunetv2_umcf.evaluation.tables import cases_table, summary_table, write_case_scores
 from text_priors.errors import name_some
 

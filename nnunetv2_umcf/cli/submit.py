@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> None:
     if done.empty_cases:
         print(f"No tumour was predicted for {name_some(done.empty_cases)}.")
     if done.off_atlas_cases:
+        sizes = " or ".join(" x ".join(map(str, size)) for size in edition.atlas_sizes)
         print(
-            f"The images of {name_some(done.off_atlas_cases, 3)} are not {' x '.join(map(str, edition.atlas_size))}, "
+            f"The images of {name_some(done.off_atlas_cases, 3)} are not {sizes}, "
             "as the organisers' are. Their portal scores only masks of the images as published."
         )

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnunetv2_umcf.brats.editions import Edition, patient_of
+from nnunetv2_umcf.brats.editions import Edition
 from nnunetv2_umcf.brats.mask_folders import MaskFolder, open_predictions
+from nnunetv2_umcf.brats.patients import patients_of
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.evaluation import folds as fold_files
 from nnunetv2_umcf.evaluation.evaluate import ScoreTable, score_cases
@@ -30,6 +31,7 @@ class Cell(NamedTuple):
 class Comparison:
     scores: dict[str, ScoreTable]  # by model; the first is the baseline
     edition: Edition
+    patients: list[str]  # of each case
     folds: Sequence[int]  # empty for folders of predictions
     unused_folds: Sequence[int]  # finished for some models only
 
@@ -40,8 +42,7 @@ class Comparison:
     def cell(self, model: str, region: str, metric: str) -> Cell:
         values, difference = self.scores[model].column(region, metric), None
         if self.scores[model] is not self.baseline:
-            patients = [patient_of(case_id) for case_id in self.baseline.cases]
-            difference = paired_interval(values, self.baseline.column(region, metric), patients)
+            difference = paired_interval(values, self.baseline.column(region, metric), self.patients)
         return Cell(float(values.mean()), float(values.std(ddof=1)) if values.size > 1 else np.nan, difference)
 
 
@@ -52,6 +53,8 @@ def compare(
     reports: str = "both",
     folds: Sequence[int] | None = None,
     references: Path | None = None,
+    labels: str | None = None,
+    reference_labels: str | None = None,
 ) -> Comparison:
     """Score model folders out of fold, or folders of predictions against `references`.
 
@@ -69,16 +72,17 @@ def compare(
     facts = fold_files.edition_of(folders, edition)
 
     predictions = {
-        name: fold_files.out_of_fold(folder, validation, used, facts) if validation else open_predictions(folder, facts)
+        name: fold_files.out_of_fold(folder, validation, used, facts)
+        if validation
+        else open_predictions(folder, facts, labels)
         for name, folder, validation in rows
     }
     case_ids = _same_cases(predictions)
     models = [folder for _, folder, validation in rows if validation]
-    if not (references or models):
-        raise UmcfError("Folders of predictions need their reference masks. Name them with --references.")
-    true = fold_files.references_of((models or folders)[0], facts, references)
+    true = fold_files.references_of((models or folders)[0], facts, references, reference_labels)
     scores = {name: score_cases(masks, true, case_ids) for name, masks in predictions.items()}
-    return Comparison(scores, facts, used, [] if folds else sorted(set().union(*finished) - common))
+    patients = list(patients_of(case_ids, fold_files.patient_pattern(folders[0])).values())
+    return Comparison(scores, facts, patients, used, [] if folds else sorted(set().union(*finished) - common))
 
 
 def _rows(name: str, folder: Path, reports: str) -> Iterator[tuple[str, Path, str | None]]:

@@ -5,23 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunetv2_umcf.brats.editions import find_edition
+from nnunetv2_umcf.brats.editions import Edition, find_edition
 from nnunetv2_umcf.brats.mask_folders import MaskFolder, open_predictions, open_references
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.evaluation.folds import validated_cases
-from nnunetv2_umcf.evaluation.scores import METRICS, WORST, CaseScores, score_case
+from nnunetv2_umcf.evaluation.scores import METRICS, CaseScores, score_case, worst_scores
 from nnunetv2_umcf.files.batch import map_cases
 from nnunetv2_umcf.files.grid import Grid
+from nnunetv2_umcf.files.volumes import read_header
 from text_priors.errors import name_some
 
 MISSING_CHOICES = ("refuse", "worst", "skip")
-MEAN = "Mean"  # over WT, TC and ET, as the papers average them
+MEAN = "Mean"  # over WT, TC and ET, as the papers average them; MEN-RT has one region only
 _AVERAGED = ("WT", "TC", "ET")
 
 
 @dataclass(frozen=True)
 class ScoreTable:
     cases: dict[str, CaseScores]
+    edition: Edition
 
     @property
     def regions(self) -> list[str]:
@@ -29,7 +31,9 @@ class ScoreTable:
 
     def column(self, region: str, metric: str) -> np.ndarray:
         """One value for each case."""
-        parts, index = _AVERAGED if region == MEAN else (region,), METRICS.index(metric)
+        scored = list(self.edition.region_values)
+        averaged = [name for name in scored if name in _AVERAGED] or scored
+        parts, index = averaged if region == MEAN else [region], METRICS.index(metric)
         return np.mean([[case[part][index] for part in parts] for case in self.cases.values()], axis=1)
 
 
@@ -75,16 +79,17 @@ def evaluate(
         )
     cases = score_cases(predicted, true, paired).cases
     if missing == "worst":
-        cases = {case_id: cases.get(case_id, dict.fromkeys(facts.region_values, WORST)) for case_id in expected}
+        cases |= {case_id: worst_scores(facts, read_header(true.paths[case_id]).grid) for case_id in absent}
+        cases = {case_id: cases[case_id] for case_id in expected}
     unmatched = [case_id for case_id in predicted.paths if case_id not in true.paths]
-    return Evaluation(ScoreTable(cases), predicted, true, absent, unmatched)
+    return Evaluation(ScoreTable(cases, facts), predicted, true, absent, unmatched)
 
 
 def score_cases(predictions: MaskFolder, references: MaskFolder, case_ids: list[str]) -> ScoreTable:
     def score(case_id: str) -> CaseScores:
         return score_case(*read_pair(predictions, references, case_id), references.edition)
 
-    return ScoreTable(map_cases(score, case_ids, "Scoring"))
+    return ScoreTable(map_cases(score, case_ids, "Scoring"), references.edition)
 
 
 def read_pair(predictions: MaskFolder, references: MaskFolder, case_id: str) -> tuple[np.ndarray, np.ndarray, Grid]:

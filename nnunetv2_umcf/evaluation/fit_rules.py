@@ -1,4 +1,4 @@
-"""Choosing post-processing rules on a model's out-of-fold predictions."""
+"""Choosing post-processing rules on predictions of cases that the model has not seen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from nnunetv2_umcf.brats.editions import Edition
-from nnunetv2_umcf.brats.mask_folders import MaskFolder
-from nnunetv2_umcf.brats.postprocess import NESTED_REGIONS, Rules
+from nnunetv2_umcf.brats.editions import REGIONS, Edition
+from nnunetv2_umcf.brats.mask_folders import MaskFolder, open_predictions
+from nnunetv2_umcf.brats.rules import Parts, Rules
 from nnunetv2_umcf.brats.splits import split_by_patient
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.evaluation import folds as fold_files
 from nnunetv2_umcf.evaluation.evaluate import ScoreTable, read_pair
-from nnunetv2_umcf.evaluation.lesions import Matching
-from nnunetv2_umcf.evaluation.overlap import region_mask
+from nnunetv2_umcf.evaluation.lesions import Matching, find_lesions
+from nnunetv2_umcf.evaluation.overlap import Overlap, region_mask
 from nnunetv2_umcf.evaluation.scores import CaseScores, crop_together, score_case
 from nnunetv2_umcf.files.batch import map_cases
 from nnunetv2_umcf.files.grid import Grid
@@ -35,28 +35,34 @@ class Fit:
     before: ScoreTable
     after: ScoreTable
     predictions: MaskFolder
-    folds: Sequence[int]
+    folds: Sequence[int]  # empty for a folder of predictions
 
 
 def fit_rules(
-    model: Path,
+    folder: Path,
     *,
     edition: str | None = None,
     metric: str | None = None,
     folds: Sequence[int] | None = None,
     references: Path | None = None,
+    labels: str | None = None,
+    reference_labels: str | None = None,
 ) -> Fit:
-    """Find the rules with the best mean over WT, TC and ET, or none if that choice does not help held-out cases.
+    """Find the rules with the best mean over the edition's regions, or none if they do not help held-out cases.
 
-    A text model is fitted on its predictions without reports, because the cases of a submission have none.
+    `folder` is a model's, or holds predictions such as an ensemble's. A text model is fitted on its predictions
+    without reports, because the cases of a submission have none.
     """
-    validation = VALIDATION_WITHOUT_REPORTS if fold_files.uses_reports(model) else VALIDATION
-    folds = sorted(set(folds)) if folds else fold_files.finished_folds(model, validation)
-    facts = fold_files.edition_of([model], edition)
-    metric = metric or facts.ranked_by
-    predicted = fold_files.out_of_fold(model, validation, folds, facts)
-    true = fold_files.references_of(model, facts, references)
-    splits = split_by_patient(predicted.paths)
+    facts = fold_files.edition_of([folder], edition)
+    metric = metric or facts.fitted_by
+    if fold_files.is_model(folder):
+        validation = VALIDATION_WITHOUT_REPORTS if fold_files.uses_reports(folder) else VALIDATION
+        folds = sorted(set(folds)) if folds else fold_files.finished_folds(folder, validation)
+        predicted = fold_files.out_of_fold(folder, validation, folds, facts)
+    else:
+        folds, predicted = [], open_predictions(folder, facts, labels)
+    true = fold_files.references_of(folder, facts, references, reference_labels)
+    splits = split_by_patient(predicted.paths, fold_files.patient_pattern(folder))
     if len(splits) < 2:
         raise UmcfError(f"{predicted.folder} holds one patient, too few to fit rules on. Let more folds finish.")
 
@@ -80,33 +86,35 @@ def fit_rules(
         return before, before if np.array_equal(cleaned, prediction) else score_case(cleaned, reference, grid, facts)
 
     scores = map_cases(score, tried, "Scoring")
-    before, after = (ScoreTable({case_id: pair[side] for case_id, pair in scores.items()}) for side in (0, 1))
+    before, after = (ScoreTable({case_id: pair[side] for case_id, pair in scores.items()}, facts) for side in (0, 1))
     return Fit(rules, metric, gain, before, after, predicted, folds)
 
 
 def candidate_scores(
     prediction: np.ndarray, reference: np.ndarray, grid: Grid, edition: Edition, metric: str
 ) -> np.ndarray:
-    """The mean of `metric` over WT, TC and ET under each of `CANDIDATES`.
+    """The mean of `metric` over the edition's regions under each of `CANDIDATES`.
 
-    Rules remove whole components, so one table of components per region gives every score without another mask.
+    Most candidates do the same to a given region, so each distinct outcome is scored once.
     """
-    prediction, reference = crop_together(prediction, reference)
-    total = np.zeros([len(COMPONENT_LIMITS_MM3)] * 3 + [len(TOTAL_ET_LIMITS_MM3)])
-    # `kept` gains an axis of limits with each region; its last axis is that region's components.
-    kept, outer_components = np.ones(1, bool), np.ones_like(prediction)
-    for region in NESTED_REGIONS:
-        values = region.values(edition.labels)
-        inside = region_mask(prediction, values)
-        matching = Matching.of(inside, region_mask(reference, values), grid.voxel_mm3, edition.lesion_rule)
-        parents = np.zeros_like(matching.component_voxels)
-        parents[matching.components[inside] - 1] = outer_components[inside] - 1
-        large_enough = matching.component_voxels * grid.voxel_mm3 >= np.array(COMPONENT_LIMITS_MM3)[:, None]
-        kept, outer_components = kept[..., None, parents] & large_enough, matching.components
-        score = getattr(matching, metric)
-        scores = score(kept).reshape(kept.shape[:-1] + (1,) * (total.ndim - kept.ndim + 1))
-        if region is NESTED_REGIONS[-1]:
-            too_little = (kept @ matching.component_voxels)[..., None] * grid.voxel_mm3 < TOTAL_ET_LIMITS_MM3
-            scores = np.where(too_little, score(np.zeros_like(parents, bool)), scores)
-        total += scores
-    return total.ravel() / len(NESTED_REGIONS)
+    prediction, reference = crop_together(prediction, reference, edition)
+    parts, voxel_mm3 = Parts.of(prediction, edition.labels), grid.voxel_mm3
+    outcomes = np.array([rules.labels_for(parts, voxel_mm3) for rules in CANDIDATES])
+
+    def scores_of(region: str) -> list[float]:
+        true = find_lesions(reference, region, edition, voxel_mm3, predicted=False)
+        values = edition.region_values[region]
+
+        def score(mask: np.ndarray) -> float:
+            if metric == "dice":
+                return Overlap.of(region_mask(mask, values), true.inside).dice
+            predicted = find_lesions(mask, region, edition, voxel_mm3, predicted=True)
+            return Matching.of(predicted, true, region, edition, voxel_mm3).lesion_dice
+
+        deciding = [region, *edition.scorer.rule_for(region).joined_by]
+        members = np.hstack([region_mask(outcomes, REGIONS[name].values(edition.labels)) for name in deciding])
+        keys = [row.tobytes() for row in np.packbits(members, axis=1)]
+        scores = {key: score(parts.painted(labels)) for key, labels in dict(zip(keys, outcomes, strict=True)).items()}
+        return [scores[key] for key in keys]
+
+    return np.mean([scores_of(region) for region in edition.region_values], axis=0)

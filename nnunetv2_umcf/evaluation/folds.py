@@ -1,13 +1,14 @@
 """The out-of-fold predictions that nnU-Net's final validation leaves in a model folder."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nnunetv2_umcf.brats.editions import EDITIONS, Edition, find_edition
 from nnunetv2_umcf.brats.labels import recorded_edition
 from nnunetv2_umcf.brats.mask_folders import MaskFolder, dataset_json_of, open_predictions, open_references
+from nnunetv2_umcf.brats.patients import PATIENT_KEY
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import Dataset, read_json
 from nnunetv2_umcf.files.names import image_stem, published_spelling, require_folder
@@ -66,10 +67,12 @@ def out_of_fold(model: Path, validation: str, folds: Iterable[int], edition: Edi
     return replace(masks, folder=model / "fold_*" / validation, paths=paths)
 
 
-def edition_of(folders: Iterable[Path], stated: str | None) -> Edition:
+def edition_of(folders: Sequence[Path], stated: str | None) -> Edition:
     """The edition that the user states, or else the one that `umcf convert` recorded for these folders."""
     if stated:
         return find_edition(stated)
+    for folder in folders:
+        require_folder(folder)
     descriptions = [read_json(path) for folder in folders if (path := dataset_json_of(folder))]
     found = {edition.key: edition for edition in map(recorded_edition, descriptions) if edition}
     if len(found) != 1:
@@ -78,12 +81,19 @@ def edition_of(folders: Iterable[Path], stated: str | None) -> Edition:
     return found.popitem()[1]
 
 
-def references_of(model: Path, edition: Edition, stated: Path | None) -> MaskFolder:
-    """The reference masks that the user states, or else those of the dataset that `model` was trained on."""
+def patient_pattern(folder: Path) -> str | None:
+    """What `umcf convert --patient` was given for the dataset of a model, or of a folder of predictions."""
+    return read_json(path).get(PATIENT_KEY) if (path := dataset_json_of(folder)) else None
+
+
+def references_of(model: Path, edition: Edition, stated: Path | None, labels: str | None = None) -> MaskFolder:
+    """The reference masks that the user states, or else those of the dataset that the folder's plans.json names."""
     if stated:
-        return open_references(stated, edition)
+        return open_references(stated, edition, labels)
+    if not (model / "plans.json").is_file():
+        raise UmcfError(f"The predictions in {model} need their reference masks. Name them with --references.")
     dataset = Dataset(read_json(model / "plans.json")["dataset_name"])
     folder = dataset.preprocessed / "gt_segmentations"
     if not folder.is_dir() and not (folder := dataset.raw / "labelsTr").is_dir():
         raise UmcfError(f"The reference masks of {dataset.name} are not in {folder}. Name them with --references.")
-    return open_references(folder, edition)
+    return open_references(folder, edition, labels)

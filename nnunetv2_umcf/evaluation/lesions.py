@@ -1,76 +1,127 @@
-"""The lesion-wise scores of BraTS 2023."""
+"""A region's lesions as the organisers' scorers find them, and which predicted ones belong to which true ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cc3d
 import numpy as np
-from scipy.ndimage import find_objects
+from scipy import ndimage, sparse
 
-from nnunetv2_umcf.brats.editions import LesionRule
-from nnunetv2_umcf.evaluation.surfaces import PENALTY_MM, hd95
+from nnunetv2_umcf.brats.editions import REGIONS, Edition
+from nnunetv2_umcf.evaluation.overlap import region_mask
+
+_NEIGHBOURS = np.argwhere(ndimage.generate_binary_structure(3, 2)) - 1
+
+
+@dataclass(frozen=True)
+class Lesions:
+    """The lesions of one region in one mask, numbered from 0."""
+
+    inside: np.ndarray  # the region's voxels
+    pieces: np.ndarray  # a map of the connected pieces of the dilated region, from 1
+    lesion_of_piece: np.ndarray  # -1 for the background, and for a deleted piece
+
+    @classmethod
+    def of(cls, inside: np.ndarray, dilations: int) -> "Lesions":
+        pieces, count = cc3d.connected_components(_dilate(inside, dilations), return_N=True)
+        return cls(inside, pieces, np.arange(-1, count))
+
+    @property
+    def count(self) -> int:
+        return int(self.lesion_of_piece.max()) + 1
+
+    @cached_property
+    def voxels(self) -> np.ndarray:
+        """Flat indices."""
+        return np.flatnonzero(self.inside)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.near(self.voxels), minlength=self.count)
+
+    def near(self, voxels: np.ndarray) -> np.ndarray:
+        """For each flat index, the lesion that reaches it when dilated, or -1."""
+        return self.lesion_of_piece[self.pieces.take(voxels)]
+
+    def without(self, deleted: np.ndarray) -> "Lesions":
+        inside = self.inside.copy()
+        inside.put(self.voxels[deleted[self.near(self.voxels)]], False)
+        return replace(self._renumbered(np.where(deleted, -1, np.arange(self.count))), inside=inside)
+
+    def joined_by(self, others: "Lesions") -> "Lesions":
+        """Make one of all lesions that have the same first neighbour among `others`.
+
+        As in the organisers' scripts, "first" follows the voxels' order, so the arrays must be (x, y, z) as stored,
+        and uncut wherever a dilation reaches.
+        """
+        shape, first = self.inside.shape, np.arange(self.count) + others.count
+        touching = np.flatnonzero(self.inside & _dilate(others.inside, 1))
+        own, positions = self.near(touching), np.array(np.unravel_index(touching, shape))
+        for step in _NEIGHBOURS:
+            beside = np.ravel_multi_index(tuple(positions + step[:, None]), shape, mode="clip")
+            hit = others.inside.take(beside)
+            np.minimum.at(first, own[hit], others.near(beside[hit]))
+        return self._renumbered(first)
+
+    def _renumbered(self, group_of_lesion: np.ndarray) -> "Lesions":
+        groups = np.append(group_of_lesion, -1)[self.lesion_of_piece]
+        return Lesions(self.inside, self.pieces, np.unique(groups, return_inverse=True)[1] - 1)
+
+
+def find_lesions(mask: np.ndarray, region: str, edition: Edition, voxel_mm3: float, *, predicted: bool) -> Lesions:
+    """The lesions of `region` in an (x, y, z) mask that has the edition's labels."""
+    scorer = edition.scorer
+
+    def separate(name: str) -> Lesions:
+        inside, rule = region_mask(mask, REGIONS[name].values(edition.labels)), scorer.rule_for(name)
+        if not predicted:
+            return Lesions.of(inside, rule.dilations)
+        if scorer.deletes_in is None:
+            return Lesions.of(inside, 0)
+        grouped = Lesions.of(inside, rule.dilations)
+        return grouped.without(grouped.sizes * (voxel_mm3 if scorer.deletes_in == "mm³" else 1) <= rule.size_limit)
+
+    lesions = separate(region)
+    for other in scorer.rule_for(region).joined_by:
+        if lesions.count > 1:
+            lesions = lesions.joined_by(separate(other))
+    return lesions
 
 
 @dataclass(frozen=True)
 class Matching:
-    """One region's reference lesions and predicted components. Maps number them from 1, tables from 0."""
+    """Each true lesion is scored against all predicted ones that reach it when it is dilated."""
 
-    lesions: np.ndarray  # map
-    components: np.ndarray  # map
-    lesion_voxels: np.ndarray  # (lesions,)
-    component_voxels: np.ndarray  # (components,)
-    shared_voxels: np.ndarray  # (lesions, components)
-    touches: np.ndarray  # (lesions, components): whether the component reaches the dilated lesion
-    counted: np.ndarray  # (lesions,): whether the lesion is large enough to be scored
+    predicted: Lesions
+    true: Lesions
+    touches: sparse.csr_array  # (true, predicted)
+    shared_voxels: np.ndarray  # (true,)
+    counted: np.ndarray  # (true,): whether the lesion is large enough to be scored
+    false_positives: int
 
     @classmethod
-    def of(cls, prediction: np.ndarray, reference: np.ndarray, voxel_mm3: float, rule: LesionRule) -> "Matching":
-        surroundings, lesion_count = cc3d.connected_components(_dilate(reference, rule.dilations), return_N=True)
-        components, component_count = cc3d.connected_components(prediction, return_N=True)
-        lesions = surroundings * reference
-        predicted = components[prediction]
-
-        def voxels_in(lesion_map: np.ndarray) -> np.ndarray:
-            shape = (lesion_count + 1, component_count + 1)
-            pairs = np.ravel_multi_index((lesion_map[prediction], predicted), shape)
-            return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)[1:, 1:]
-
-        lesion_voxels = np.bincount(lesions[reference])[1:]
-        counted = lesion_voxels * voxel_mm3 > rule.ignored_up_to_mm3
-        sizes = np.bincount(predicted)[1:]
-        return cls(lesions, components, lesion_voxels, sizes, voxels_in(lesions), voxels_in(surroundings) > 0, counted)
+    def of(cls, predicted: Lesions, true: Lesions, region: str, edition: Edition, voxel_mm3: float) -> "Matching":
+        reached = true.near(predicted.voxels)
+        voxels, reached = predicted.voxels[reached >= 0], reached[reached >= 0]
+        pairs = (reached, predicted.near(voxels))
+        touches = sparse.csr_array((np.ones(voxels.size, bool), pairs), shape=(true.count, predicted.count))
+        shared = np.bincount(reached[true.inside.take(voxels)], minlength=true.count)
+        counted = true.sizes * voxel_mm3 > edition.scorer.rule_for(region).size_limit
+        unmatched = predicted.count - np.unique(touches.indices).size
+        return cls(predicted, true, touches, shared, counted, unmatched * edition.scorer.counts_false_positives)
 
     @property
-    def is_false_positive(self) -> np.ndarray:
-        return self.touches.sum(axis=0) == 0
+    def lesion_dice(self) -> float:
+        each = 2 * self.shared_voxels / (self.touches @ self.predicted.sizes + self.true.sizes)
+        return self.mean(each[self.counted], worst=0, best=1)
 
-    def dice(self, kept: np.ndarray) -> np.ndarray:
-        """The whole region's Dice if only the components in `kept`, (..., components), were predicted."""
-        total = kept @ self.component_voxels + self.lesion_voxels.sum()
-        return np.where(total > 0, 2 * (kept @ self.shared_voxels.sum(axis=0)) / np.maximum(total, 1), 1.0)
+    def matches_of(self, lesion: int) -> tuple[int, ...]:
+        return tuple(self.touches.indices[self.touches.indptr[lesion] : self.touches.indptr[lesion + 1]].tolist())
 
-    def lesion_dice(self, kept: np.ndarray) -> np.ndarray:
-        """The lesion-wise Dice if only the components in `kept`, (..., components), were predicted."""
-        shared = kept @ self.shared_voxels[self.counted].T
-        predicted = kept @ (self.touches[self.counted] * self.component_voxels).T
-        total = (2 * shared / (predicted + self.lesion_voxels[self.counted])).sum(axis=-1)
-        count = self.counted.sum() + (kept & self.is_false_positive).sum(axis=-1)
-        return np.where(count > 0, total / np.maximum(count, 1), 1.0)
-
-    def lesion_hd95(self, spacing_mm: Sequence[float], whole_hd95: float) -> float:
-        """`whole_hd95` is the region's own, which spares measuring again where the region is one matched lesion."""
-        if self.counted.tolist() == [True] and self.touches.all():
-            return whole_hd95
-        distances = [PENALTY_MM] * int(self.is_false_positive.sum())
-        lesion_boxes, component_boxes = find_objects(self.lesions), find_objects(self.components)
-        for lesion in np.flatnonzero(self.counted):
-            boxes = [lesion_boxes[lesion], *(component_boxes[index] for index in np.flatnonzero(self.touches[lesion]))]
-            box = tuple(
-                slice(min(s.start for s in axis), max(s.stop for s in axis)) for axis in zip(*boxes, strict=True)
-            )
-            matched = np.append(False, self.touches[lesion])[self.components[box]]
-            distances.append(hd95(matched, self.lesions[box] == lesion + 1, spacing_mm))
-        return float(np.mean(distances)) if distances else 0.0
+    def mean(self, of_counted: np.ndarray, *, worst: float, best: float) -> float:
+        """Average the counted lesions' scores with `worst` for each false positive; `best` if there is neither."""
+        count = of_counted.size + self.false_positives
+        return float((of_counted.sum() + worst * self.false_positives) / count if count else best)
 
 
 def _dilate(mask: np.ndarray, iterations: int) -> np.ndarray:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.evaluation.compare import Comparison
+from nnunetv2_umcf.evaluation.conventions import column_name, convention, title
 from nnunetv2_umcf.evaluation.evaluate import MEAN, ScoreTable
 from nnunetv2_umcf.evaluation.intervals import RESAMPLES, Interval
-from nnunetv2_umcf.evaluation.scores import METRICS, convention
+from nnunetv2_umcf.evaluation.scores import METRICS, metrics_of
 from text_priors.atomic import atomic_path
-
-TITLES = dict(zip(METRICS, ["Dice", "IoU", "Volume similarity", "HD95", "Lesion Dice", "Lesion HD95"], strict=True))
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -33,36 +33,41 @@ def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]], path: Pat
 
 def write_case_scores(scores: ScoreTable, path: Path) -> None:
     rows = ([case_id, region, *values] for case_id, case in scores.cases.items() for region, values in case.items())
-    write_csv(["case_id", "region", *METRICS], rows, path)
+    write_csv(["case_id", "region", *(column_name(metric, scores.edition) for metric in METRICS)], rows, path)
 
 
 def cases_table(scores: ScoreTable) -> str:
     """Each case's Dice and HD95."""
     columns = [(region, metric) for metric in ("dice", "hd95") for region in scores.regions if region != MEAN]
     cells = [[_number(value, metric) for value in scores.column(region, metric)] for region, metric in columns]
-    header = ["Case", *(f"{TITLES[metric]} {region}" for region, metric in columns)]
+    header = ["Case", *(f"{title(metric, scores.edition)} {region}" for region, metric in columns)]
     return markdown_table(header, zip(scores.cases, *cells, strict=True))
 
 
 def summary_table(tables: Mapping[str, ScoreTable]) -> str:
     """Means by region. Several tables are interleaved, and their rows end in their names."""
+    first = next(iter(tables.values()))
+    metrics = metrics_of(first.edition)
     rows = [
-        [f"{region} {name}".strip(), *(_number(table.column(region, metric).mean(), metric) for metric in METRICS)]
-        for region in next(iter(tables.values())).regions
+        [f"{region} {name}".strip(), *(_number(table.column(region, metric).mean(), metric) for metric in metrics)]
+        for region in first.regions
         for name, table in tables.items()
     ]
-    return markdown_table(["Region", *TITLES.values()], rows)
+    return markdown_table(["Region", *(title(metric, first.edition) for metric in metrics)], rows)
 
 
 def comparison_markdown(comparison: Comparison, metrics: Sequence[str]) -> str:
     """The papers' form, models down and regions across, then the paired differences."""
+    edition = comparison.edition
+    if lacking := [metric for metric in metrics if metric not in metrics_of(edition)]:
+        raise UmcfError(f"The scorer of {edition.title} has no {lacking[0]}. Leave it out of --metrics.")
     columns = [(region, metric) for metric in metrics for region in comparison.baseline.regions]
     cells = {model: {column: comparison.cell(model, *column) for column in columns} for model in comparison.scores}
     means = [[model, *(_number(row[column].mean, column[1]) for column in columns)] for model, row in cells.items()]
     folds = f", out of fold ({', '.join(map(str, comparison.folds))})" if comparison.folds else ""
     parts = [
-        f"{comparison.edition.title}: means over {len(comparison.baseline.cases)} cases{folds}.",
-        markdown_table(["Model", *(f"{TITLES[metric]} {region}" for region, metric in columns)], means),
+        f"{edition.title}: means over {len(comparison.baseline.cases)} cases{folds}.",
+        markdown_table(["Model", *(f"{title(metric, edition)} {region}" for region, metric in columns)], means),
     ]
     if comparison.unused_folds:
         parts.insert(
@@ -79,18 +84,19 @@ def comparison_markdown(comparison: Comparison, metrics: Sequence[str]) -> str:
             rows = [
                 [model, *(_interval(cells[model][r, metric].difference, metric) for r in regions)] for model in others
             ]
-            parts.append(markdown_table([TITLES[metric], *regions], rows))
-    return "\n\n".join([*parts, convention(comparison.edition)]) + "\n"
+            parts.append(markdown_table([title(metric, edition), *regions], rows))
+    return "\n\n".join([*parts, convention(edition)]) + "\n"
 
 
 def write_comparison(comparison: Comparison, path: Path) -> None:
     rows = []
     for model, table in comparison.scores.items():
-        for metric in METRICS:
+        for metric in metrics_of(comparison.edition):
+            name = column_name(metric, comparison.edition)
             for region in table.regions:
                 mean, sd, difference = comparison.cell(model, region, metric)
                 limits = [difference.mean, difference.low, difference.high] if difference else [None] * 3
-                rows.append([model, metric, region, len(table.cases), mean, sd, *limits])
+                rows.append([model, name, region, len(table.cases), mean, sd, *limits])
     write_csv(["model", "metric", "region", "cases", "mean", "sd", "difference", "low", "high"], rows, path)
 
 

@@ -11,6 +11,11 @@ from nnunetv2_umcf.files.names import image_stem, published_spelling, require_fo
 
 MASK = "mask"
 ALL_SEQUENCES = "4D image"
+_MASK_SUFFIXES = ("seg", "gtv")
+# What a browser or a second packing leaves, as in x.nii.gz.gz and x.nii (1).gz.
+_ODD_ENDING = re.compile(
+    r"([^.].*?)\.nii(?!\.gz$)(\.(nii|gz|zip|tar|bz2|xz|part|crdownload)| ?\(\d+\))+", re.IGNORECASE
+)
 _DECATHLON_CASE = re.compile(r"brats_\d{3}", re.IGNORECASE)
 
 
@@ -25,12 +30,16 @@ class DownloadedCase:
     def has_images(self) -> bool:
         return any(role != MASK for role in self.files)
 
+    @property
+    def first_file(self) -> Path:
+        return next(iter(self.files.values()))[0]
+
     def paths(self, roles: Iterable[str]) -> list[Path]:
         return [self.files[role][0] for role in roles]
 
     def faults(self, roles: Iterable[str]) -> list[str]:
         """What keeps this case from having exactly one file for each of `roles`."""
-        folder = next(iter(self.files.values()))[0].parent
+        folder = self.first_file.parent
         faults = []
         for role in roles:
             if role not in self.files:
@@ -38,6 +47,11 @@ class DownloadedCase:
             elif len(self.files[role]) > 1:
                 copies = " and ".join(map(str, self.files[role]))
                 faults.append(f"Case {self.case_id}: its {role} is stored twice, as {copies}. Keep one.")
+            elif odd := _ODD_ENDING.fullmatch((path := self.files[role][0]).name):
+                faults.append(
+                    f"Case {self.case_id}: {path} ends in {path.name[odd.end(1) :]}, not in .nii.gz or .nii. "
+                    "Unpack it if it was packed twice, download it again if it is unfinished, or else rename it."
+                )
         return faults
 
 
@@ -46,7 +60,7 @@ def scan_download(folder: Path, without: Path | None = None) -> dict[str, Downlo
     require_folder(folder)
     cases: dict[str, DownloadedCase] = {}
     for directory, stems in _nifti_files(folder, without):
-        roles = {path: _case_and_role(stem, directory) for path, stem in stems.items()}
+        roles = {path: case_and_role(stem, directory) for path, stem in stems.items()}
         here = {}
         for path, found in roles.items():
             if found:
@@ -60,6 +74,9 @@ def scan_download(folder: Path, without: Path | None = None) -> dict[str, Downlo
             for path, stem in stems.items():
                 if roles[path] is None and stem.lower().endswith(("segm", "segmentation")):
                     case.files[MASK].append(path)
+    for case in cases.values():
+        for role, paths in case.files.items():  # an oddly ended file counts only where it is all there is
+            case.files[role] = [path for path in paths if not _ODD_ENDING.fullmatch(path.name)] or paths
     return {case.case_id: case for case in sorted(cases.values(), key=lambda case: case.case_id)}
 
 
@@ -67,12 +84,13 @@ def is_decathlon_file(path: Path) -> bool:
     return _DECATHLON_CASE.fullmatch(image_stem(path) or "") is not None
 
 
-def _case_and_role(stem: str, directory: Path) -> tuple[str, str] | None:
+def case_and_role(stem: str, directory: Path) -> tuple[str, str] | None:
+    """Whose file this is, and what it holds."""
     if _DECATHLON_CASE.fullmatch(stem):
         return stem, MASK if directory.name.lower().startswith("labels") else ALL_SEQUENCES
     # The longest suffix that names a role wins, so that x_t2_flair is the FLAIR of x.
     for start in [0, *(separator.end() for separator in re.finditer(r"[-_]", stem))]:
-        role = MASK if stem[start:].lower() == "seg" else sequence_named(stem[start:])
+        role = MASK if stem[start:].lower() in _MASK_SUFFIXES else sequence_named(stem[start:])
         if role:
             return stem[:start].rstrip("-_") or directory.name, role
     return None
@@ -92,4 +110,8 @@ def _nifti_files(folder: Path, without: Path | None) -> Iterator[tuple[Path, dic
             continue
         seen.add(directory.resolve())
         subfolders[:] = sorted(sub for sub in subfolders if not sub.startswith(".") and sub != "__MACOSX")
-        yield directory, {directory / file: stem for file in sorted(files) if (stem := image_stem(Path(file)))}
+        yield directory, {directory / file: stem for file in sorted(files) if (stem := _stem(file))}
+
+
+def _stem(name: str) -> str | None:
+    return odd[1] if (odd := _ODD_ENDING.fullmatch(name)) else image_stem(Path(name))

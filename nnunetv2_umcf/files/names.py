@@ -43,6 +43,8 @@ def published_spelling(case_id: str) -> str:
         return "BraTS" + case_id[5:].title()
     if re.fullmatch(r"brats(-[a-z]{2,3})+-\d+-\d+", case_id, re.IGNORECASE):
         return "BraTS" + case_id[5:].upper()
+    if re.fullmatch(r"brats-goat-\d+", case_id, re.IGNORECASE):
+        return "BraTS-GoAT" + case_id[10:]
     return case_id
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from nnunetv2_umcf.brats.editions import EDITIONS, THREE_LABELS
-from nnunetv2_umcf.brats.postprocess import Rules, load_rules, postprocess_folder, save_rules
+from nnunetv2_umcf.brats.postprocess import load_rules, postprocess_folder, save_rules
+from nnunetv2_umcf.brats.rules import Rules
 from nnunetv2_umcf.errors import UmcfError
 from tests.files.samples import NNUNET_SCRIPT_JSON, load, tumour, write_masks
 

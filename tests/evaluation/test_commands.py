@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from nnunetv2_umcf.brats.postprocess import Rules, load_rules
+from nnunetv2_umcf.brats.postprocess import load_rules
+from nnunetv2_umcf.brats.rules import Rules
 from nnunetv2_umcf.cli.main import main
 from tests.files.samples import (
     LAS,
