@@ -1,5 +1,7 @@
 """All scores of one case."""
 
+import hashlib
+import pickle
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from math import nan
@@ -54,19 +56,33 @@ def crop_together(prediction: np.ndarray, reference: np.ndarray, edition: Editio
 def score_case(prediction: np.ndarray, reference: np.ndarray, grid: Grid, edition: Edition) -> CaseScores:
     """Score two (z, y, x) masks on `grid`, both in the edition's labels."""
     prediction, reference = crop_together(prediction, reference, edition)
-    return {region: _score_region(prediction, reference, region, grid, edition) for region in edition.region_values}
+    scores: CaseScores = {}
+    measured: dict[bytes, Scores] = {}  # regions are often alike, as TC and ET are without necrosis
+    for region, values in edition.region_values.items():
+        own, other = prediction, reference
+        if not edition.scorer.other_rules:  # no region depends on another
+            box = bounding_box(region_mask(own, values), region_mask(other, values))
+            own, other = np.ascontiguousarray(own[box]), np.ascontiguousarray(other[box])
+        predicted = find_lesions(own, region, edition, grid.voxel_mm3, predicted=True)
+        true = find_lesions(other, region, edition, grid.voxel_mm3, predicted=False)
+        matching, whole = Matching.of(predicted, true, region, edition, grid.voxel_mm3), region_mask(own, values)
+        if (key := _digest(matching, whole)) not in measured:
+            measured[key] = _measure(matching, whole, grid, edition)
+        scores[region] = measured[key]
+    return scores
 
 
-def _score_region(prediction: np.ndarray, reference: np.ndarray, region: str, grid: Grid, edition: Edition) -> Scores:
-    if not edition.scorer.rule_for(region).joined_by:
-        box = bounding_box(*(region_mask(mask, edition.region_values[region]) for mask in (prediction, reference)))
-        prediction, reference = np.ascontiguousarray(prediction[box]), np.ascontiguousarray(reference[box])
-    predicted = find_lesions(prediction, region, edition, grid.voxel_mm3, predicted=True)
-    true = find_lesions(reference, region, edition, grid.voxel_mm3, predicted=False)
-    matching = Matching.of(predicted, true, region, edition, grid.voxel_mm3)
-    penalty = edition.scorer.penalty_for(grid.size)
+def _digest(matching: Matching, whole: np.ndarray) -> bytes:
+    """Of all that a region's scores depend on."""
+    parts = [whole.shape, np.packbits(whole), matching.counted, matching.touches.indptr, matching.touches.indices]
+    for lesions in (matching.predicted, matching.true):
+        parts += [lesions.voxels, lesions.near(lesions.voxels)]
+    return hashlib.sha1(pickle.dumps(parts)).digest()
 
-    whole = region_mask(prediction, edition.region_values[region])  # with what the scorer deletes
+
+def _measure(matching: Matching, whole: np.ndarray, grid: Grid, edition: Edition) -> Scores:
+    """`whole` is the predicted region, with what the scorer deletes."""
+    true, penalty = matching.true, edition.scorer.penalty_for(grid.size)
     overlap = Overlap.of(whole, true.inside)
     surface, true_surface = (Surface.of_elements(mask, grid.spacing) for mask in (whole, true.inside))
     distance = penalty if surface or true_surface else 0.0

@@ -8,6 +8,7 @@ both search for neighbours among the surface points, which gives the same distan
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,7 +16,9 @@ from scipy.spatial.distance import cdist
 from surface_distance import lookup_tables
 
 NSD_TOLERANCES_MM = (0.5, 1.0)
-_FEW_PAIRS = 30_000  # up to here, measuring every pair of points is quicker than a tree
+# Up to here, measuring every pair of points is quicker than a tree.
+_FEW_POINTS, _FEW_PAIRS = 250, 2_000_000
+_PATCH_POINTS = 64
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Surface:
     points: np.ndarray  # (points, 3), in mm
     weights: np.ndarray  # (points,)
     voxels: np.ndarray  # (points,): the flat index of a voxel of the mask at each point
+    places: np.ndarray  # (points,): a number that equal points of two surfaces share
 
     @classmethod
     def of_elements(cls, mask: np.ndarray, spacing_mm: Sequence[float]) -> "Surface":
@@ -31,7 +35,7 @@ class Surface:
         indices = np.flatnonzero((all_codes != 0) & (all_codes != 255))
         corners, codes = np.array(np.unravel_index(indices, all_codes.shape)), all_codes.take(indices)
         voxels = np.ravel_multi_index(tuple(corners - _STEP_INSIDE[:, codes]), mask.shape)
-        return cls(corners.T * spacing_mm, _area_by_code(tuple(spacing_mm))[codes], voxels)
+        return cls(corners.T * spacing_mm, _area_by_code(tuple(spacing_mm))[codes], voxels, indices)
 
     @classmethod
     def of_border(cls, mask: np.ndarray, spacing_mm: Sequence[float]) -> "Surface":
@@ -40,23 +44,44 @@ class Surface:
         for outer in (slice(2, None), slice(None, -2)):
             interior &= padded[outer, 1:-1, 1:-1] & padded[1:-1, outer, 1:-1] & padded[1:-1, 1:-1, outer]
         voxels = np.flatnonzero(mask ^ interior)
-        return cls(np.stack(np.unravel_index(voxels, mask.shape), 1) * spacing_mm, np.ones(voxels.size), voxels)
+        points = np.stack(np.unravel_index(voxels, mask.shape), 1) * spacing_mm
+        return cls(points, np.ones(voxels.size), voxels, voxels)
 
     def __len__(self) -> int:
         return self.weights.size
 
     def part(self, chosen: np.ndarray) -> "Surface":
-        return Surface(self.points[chosen], self.weights[chosen], self.voxels[chosen])
+        return Surface(self.points[chosen], self.weights[chosen], self.voxels[chosen], self.places[chosen])
 
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.points, leafsize=32, balanced_tree=False)
 
+    @cached_property
+    def patches(self) -> "_Patches":
+        padding = -len(self) % _PATCH_POINTS
+        order = self._tree.indices  # in which neighbours follow one another
+        points = self.points[np.pad(order, (0, padding), "edge")].reshape(-1, _PATCH_POINTS, 3)
+        weights = np.pad(self.weights[order], (0, padding)).reshape(-1, _PATCH_POINTS)
+        centres = (points.min(axis=1) + points.max(axis=1)) / 2
+        radii = np.linalg.norm(points - centres[:, None], axis=2).max(axis=1)
+        return _Patches(points, weights, weights.sum(axis=1), centres, radii)
+
     def distances_from(self, points: np.ndarray, up_to_mm: float = np.inf) -> np.ndarray:
         """Each point's distance to this surface. One of `up_to_mm` or more may be given as infinite."""
-        if len(points) * len(self) <= _FEW_PAIRS:
-            return cdist(points, self.points).min(axis=1)
+        if len(self) <= _FEW_POINTS and len(points) * len(self) <= _FEW_PAIRS:
+            return np.sqrt(cdist(self.points, points, "sqeuclidean").min(axis=0))
         return self._tree.query(points, distance_upper_bound=up_to_mm)[0]
+
+
+class _Patches(NamedTuple):
+    """A large surface in small pieces, so that most of it can be ruled out by the piece."""
+
+    points: np.ndarray  # (patches, points, 3)
+    weights: np.ndarray  # (patches, points)
+    totals: np.ndarray
+    centres: np.ndarray
+    radii: np.ndarray
 
 
 def hd95(one: Surface, other: Surface) -> float:
@@ -70,27 +95,48 @@ def nsd(one: Surface, other: Surface) -> np.ndarray:
     for source, target in ((one, other), (other, one)):
         points = source.points
         if _dwarfs(source, target):
-            anchor_distances, radius = _from_anchor(source, target)
-            points = points[anchor_distances <= radius + reach]
+            (anchor, radius), patches = _anchor(target), source.patches
+            chosen = cdist(anchor, patches.centres)[0] <= patches.radii + radius + reach
+            points = patches.points[chosen][patches.weights[chosen] > 0]
         near = target.distances_from(points, reach)[:, None] <= NSD_TOLERANCES_MM
         shares.append(near.sum(axis=0) / len(source))
     return (shares[0] + shares[1]) / 2
 
 
 def _percentile_95(source: Surface, target: Surface) -> float:
-    points, areas, area_below, area_above = source.points, source.weights, 0.0, 0.0
     if _dwarfs(source, target):
-        # The distance to one point of the target overstates the true one by at most the target's radius. So only
-        # points that come within that radius of the rough percentile, found to 1 mm, can hold the true percentile.
-        rough, radius = _from_anchor(source, target)
-        whole_mm = np.searchsorted(np.bincount(rough.astype(int), areas).cumsum(), 0.95 * areas.sum())
-        below, above = rough < whole_mm - radius - 1, rough > whole_mm + radius + 2
-        area_below, area_above, undecided = areas @ below, areas @ above, ~(below | above)
-        points, areas = points[undecided], areas[undecided]
-    distances = target.distances_from(points)
+        points, areas, area_below, area_above = _around_percentile(source.patches, target)
+        distances = target.distances_from(points)
+    else:
+        areas, area_below, area_above = source.weights, 0.0, 0.0
+        # A good prediction shares many points with its reference.
+        distances, apart = np.zeros(len(source)), ~np.isin(source.places, target.places, kind="table")
+        distances[apart] = target.distances_from(source.points[apart])
     order = np.lexsort((areas, distances))  # the library's order, since rounding decides a share of exactly 95%
     shares = (area_below + areas[order].cumsum()) / (area_below + areas[order].sum() + area_above)
     return float(distances[order[min(int(shares.searchsorted(0.95)), order.size - 1)]])
+
+
+def _around_percentile(patches: _Patches, target: Surface) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """The points that may lie at the 95th percentile, their areas, and the areas that are surely nearer and further.
+
+    The distance to one point of the target overstates the true one by at most the target's radius. That settles most
+    patches, and then most of the other patches' points.
+    """
+    (anchor, radius), total = _anchor(target), patches.totals.sum()
+    rough = cdist(anchor, patches.centres)[0]
+    chosen, nearer = _undecided(rough - patches.radii - radius, rough + patches.radii, patches.totals, 0.95 * total)
+    points, areas = patches.points[chosen].reshape(-1, 3), patches.weights[chosen].ravel()
+    rough = cdist(anchor, points)[0]
+    chosen, also_nearer = _undecided(rough - radius, rough, areas, 0.95 * total - nearer)
+    return points[chosen], areas[chosen], nearer + also_nearer, total - nearer - also_nearer - areas[chosen].sum()
+
+
+def _undecided(least: np.ndarray, most: np.ndarray, areas: np.ndarray, wanted: float) -> tuple[np.ndarray, float]:
+    """Which items, given bounds on their distances, may lie where `wanted` area is reached; and the area before."""
+    low, high = (np.bincount(mm.clip(0).astype(int), areas).cumsum().searchsorted(wanted) for mm in (least, most))
+    below = most < low
+    return np.flatnonzero(~below & (least <= high + 1)), float(areas[below].sum())
 
 
 def _dwarfs(source: Surface, target: Surface) -> bool:
@@ -98,10 +144,10 @@ def _dwarfs(source: Surface, target: Surface) -> bool:
     return len(source) > max(4 * len(target), 1000)
 
 
-def _from_anchor(source: Surface, target: Surface) -> tuple[np.ndarray, float]:
-    """The distances of `source` from one point of `target`, and the furthest that `target` reaches from there."""
-    anchor = target.points[[len(target) // 2]]
-    return cdist(anchor, source.points)[0], cdist(anchor, target.points).max()
+def _anchor(surface: Surface) -> tuple[np.ndarray, float]:
+    """The point nearest to a surface's centre, as (1, 3), and how far the surface reaches from there."""
+    anchor = surface.points[cdist([surface.points.mean(axis=0)], surface.points).argmin(axis=1)]
+    return anchor, cdist(anchor, surface.points).max()
 
 
 def _corner_codes(mask: np.ndarray) -> np.ndarray:
