@@ -3,12 +3,24 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from text_priors import lexicon
+from text_priors.identifiers import known_words
 from text_priors.sides import side_of
+from text_priors.words import WORD, first_finding, kind_of, kinds_in
 
-_PREFIXED = re.compile(rf"\bnon[ -]?({'|'.join(lexicon.NEGATING_PREFIX)})\b,? ?")
+_AROUND_A_PLACE = re.compile(r"\b(?:the|left|right|both|bilateral|adjacent|parts?|in|of|regions?|sides?|sided)\b")
+_LOOSE_MARKS = re.compile(r" [-/]*+(?=[,:])| [-/]++(?= )|(?<![^ ])[-/]++|(?<![-/])[-/]++(?![^ ])|[,:](?= ?[,:])")
+# What is left of "reviewed by Dr X, with edema" once the name has gone.
+_STRANDED = re.compile(r"\b(?:of|by|with|to|at|on|from|per|in|the|an?) [ /:-]{2,20}+(?=,|(?:in|at|of|on|with|and)\b)")
+_BRACKET = re.compile(r"\(([^()]*)\)")
+_ASIDE = re.compile(
+    r", ((?:which|that|with|without|\w+ing|\w+ly|\w+ (?:of|for|with)) [^;]{1,150}?), "
+    r"(?=(?:is|are|was|lies|sits|arises|occupies|involves|abuts|has been)\b)"
+    rf"|, (which [^,;]{{1,150}}), (?={lexicon.PREPOSITION}\b)"
+)
 
 
 @dataclass
@@ -28,7 +40,7 @@ class Span:
     status: str = "present"
     side: str | None = None
 
-    @property
+    @cached_property
     def link(self) -> str:
         """ "or", "and", "," between the items of a list; "with" before a description; "" before a cue."""
         words = set(re.findall(r"[\w/]+", self.joiner))
@@ -59,37 +71,73 @@ class Span:
 
 
 def findings(sentence: str) -> Iterator[tuple[str, str, str | None]]:
-    """(text, status, side) for each finding of a lower-case sentence."""
+    """(text, status, side) for each part of a lower-case sentence. A text holds only listed words, and may be empty."""
     spans: list[Span] = []
-    for clause in lexicon.CLAUSE_END.split(_without_heading(sentence)):
-        found = _group(_pieces(clause.strip(" ,")))
-        _assign_status(found)
-        _assign_sides(found)
-        spans += found
+    for part in _asides_last(_without_heading(sentence)):
+        for clause in lexicon.CLAUSE_END.split(part):
+            found = _group(_pieces(clause.strip(" ,")))
+            _assign_status(found)
+            _assign_sides(found)
+            spans += found
     _doubt_restated_subject(spans)
     subject = ""
     for span in spans:
         text = _plain(span.words)
-        if found_subject := lexicon.FINDING.search(text):
+        if (known := known_words(text)) != text:
+            text = _plain(_STRANDED.sub("", known))
+        if found_subject := first_finding(text):
             subject = found_subject[0]
-        elif re.match(rf"(?:\w+ )?{lexicon.PREPOSITION}\b", text) and span.side:  # "... but not on the right"
+        elif re.match(rf"(?:\w+ ){{0,2}}{lexicon.PREPOSITION}\b", text) and (
+            span.side or "place" in kinds_in(text)
+        ):  # "... but not on the right"
             text = f"{subject} {text}".strip()
-        for prefixed in list(_PREFIXED.finditer(text)):
-            # Beside an enhancing part, "non-enhancing" names another part and denies nothing.
-            if span.status != "absent" and sentence.count(prefixed[1][:6]) == len(_PREFIXED.findall(sentence)):
-                yield lexicon.NEGATING_PREFIX[prefixed[1]], "absent", span.side
-                text = _plain(text.replace(prefixed[0], ""))
-        if text:
-            yield text, span.status, span.side
+        yield text, span.status, span.side
 
 
 def _without_heading(sentence: str) -> str:
     """In "mass effect: the cisterns are normal" the label is a heading; in "edema: marked" it is the finding."""
     label, _, rest = sentence.partition(" : ")
-    speaks_for_itself = lexicon.VERB.search(rest) and lexicon.FINDING.search(rest) or lexicon.NORMAL.search(rest)
+    if not rest or len(label.split()) > 8 or side_of(label) or lexicon.CUE.search(label):
+        return sentence
+    if re.search(r"[,/]| and | or ", label):
+        if re.fullmatch(r"(?:none|no|nil|absent|negative|not)(?: \w+)?", rest):
+            return "no " + re.sub(r"/| and ", " or ", label)
+        states_more = (
+            first_finding(rest) or lexicon.CUE.search(rest) or re.search(r"normal|unremark| (?:is|are) ", rest)
+        )
+        return rest if states_more else sentence
+    if " : " in rest and "place" not in kinds_in(label) or rest.startswith("no ") and lexicon.LESION.search(label):
+        return rest
     opens_a_sentence = re.match(rf"(?:there|the|no|an?|{lexicon.PREPOSITION})\b", rest)
-    is_heading = opens_a_sentence and speaks_for_itself and len(label.split()) <= 5
-    return rest if is_heading and not side_of(label) and not lexicon.CUE.search(label) else sentence
+    subject = re.match(r"(.{1,60}?) (?:is|are|appears?|shows?)\b", rest)
+    speaks_for_itself = (
+        (lexicon.VERB.search(rest) or " not " in rest) and first_finding(rest) or lexicon.NORMAL.search(rest)
+    )
+    return (
+        rest if (opens_a_sentence and speaks_for_itself) or (subject and "place" in kinds_in(subject[1])) else sentence
+    )
+
+
+def _asides_last(sentence: str) -> list[str]:
+    """The sentence, and then each aside that would cut its subject off from its place or its cue."""
+    asides = []
+
+    def lift_bracket(found: re.Match[str]) -> str:
+        if not (lexicon.CUE.search(found[1]) or lexicon.VERB.search(found[1])):
+            return f" {found[1].replace(';', ',')} "  # "no pial (leptomeningeal) spread" is one finding
+        if not first_finding(found[1]) and lexicon.CUE.fullmatch(found[1]):
+            return found[0]  # "necrosis (possible)"
+        asides.append(found[1])
+        return " "
+
+    def lift_clause(found: re.Match[str]) -> str:
+        if lexicon.VERB.search(found.string, max(0, found.start() - 200), found.start()) and not found[2]:
+            return found[0]
+        asides.append(found[1] or found[2])
+        return " "
+
+    sentence = " ".join(_BRACKET.sub(lift_bracket, sentence).split()).replace(" ,", ",")
+    return [_ASIDE.sub(lift_clause, sentence), *asides]
 
 
 def _pieces(clause: str) -> list[Span]:
@@ -98,7 +146,7 @@ def _pieces(clause: str) -> list[Span]:
     covered = {at for cue in cues for at in range(*cue.span())}
     cuts = {cut.start(): cut.end() for cut in lexicon.JOINER.finditer(clause) if covered.isdisjoint(range(*cut.span()))}
     cuts |= {cue.start(): cue.start() for cue in cues if cue.lastgroup in ("absent", "uncertain")}
-    real = {cue.start(): cue for cue in cues if cue.lastgroup != "false"}
+    real = [cue for cue in reversed(cues) if cue.lastgroup != "false"]
     pieces, joiner = [], ""
     for (start, begin), (end, _) in pairwise([(0, 0), *sorted(cuts.items()), (len(clause), 0)]):
         joiner += clause[start:begin]
@@ -106,10 +154,12 @@ def _pieces(clause: str) -> list[Span]:
         if not text.strip():
             joiner += text if joiner else ""
             continue
-        inside = [real[at] for at in range(begin, end) if at in real]
+        inside = []
+        while real and real[-1].start() < end:
+            inside.append(real.pop())
         for cue in reversed(inside):
             words = words[: cue.start() - begin] + words[cue.end() - begin :]
-        if clause[end:].startswith("not ") and not lexicon.FINDING.search(words):
+        if clause[end:].startswith("not ") and not first_finding(words):
             words = re.sub(r"\b(?:is|are|was|were|does|do) $", "", words)
         pieces.append(Span(joiner, text, words, tuple(str(cue.lastgroup) for cue in inside)))
         joiner = ""
@@ -120,15 +170,14 @@ def _group(pieces: list[Span]) -> list[Span]:
     """One span for each finding. Pieces without one (places, degrees) join the neighbour that they belong to."""
     starts, head, verb = [0], None, False
     for index, piece in enumerate(pieces):
-        is_head = lexicon.FINDING.search(piece.words) or lexicon.NORMAL.search(piece.text) or piece.cue_before
-        denied = head is not None and any(earlier.cue_after for earlier in pieces[head:index][-5:])
+        is_head = first_finding(piece.words) or lexicon.NORMAL.search(piece.text) or piece.cue_before
+        denied = head is not None and any(earlier.cue_after for earlier in pieces[max(head, index - 5) : index])
         # An unlisted word with a cue of its own, or a new predicate: "is not seen on the left and is marked here".
         is_head = is_head or (piece.cue_after and (verb or piece.link == "with") and bool(_plain(piece.words)))
         is_head = is_head or (denied and piece.link == "and" and piece.text.startswith((" is ", " are ")))
         if is_head or _is_unlisted_finding(pieces, index, head):
             if head is not None and not _continues(pieces[head], pieces[index - 1], piece):
-                candidates = range(index, head, -1)
-                starts.append(max(candidates, key=lambda at: _cut_score(pieces[at - 1], pieces[at], at == index)))
+                starts.append(_best_cut(pieces, head, index))
                 verb = False
             head = index
         verb = verb or piece.has_verb
@@ -148,9 +197,7 @@ def _is_unlisted_finding(pieces: list[Span], index: int, head: int | None) -> bo
         return False
     following = pieces[index + 1]  # "pneumocephalus, no shift"
     apart = following.link or following.text.startswith(("without", "suggest", "concern", "suspic", "may", "could"))
-    return bool(
-        following.cues and apart and _plain(piece.words) and not lexicon.ONLY_A_PLACE.fullmatch(piece.text.strip())
-    )
+    return bool(following.cues and apart and _plain(piece.words) and not _is_a_place(piece.text))
 
 
 def _continues(head: Span, before: Span, piece: Span) -> bool:
@@ -173,13 +220,20 @@ def _continues(head: Span, before: Span, piece: Span) -> bool:
     )
 
 
+def _best_cut(pieces: list[Span], head: int, next_head: int) -> int:
+    """The piece between two findings at which the second one starts."""
+    if next_head == head + 1:
+        return next_head
+    return max(range(next_head, head, -1), key=lambda at: _cut_score(pieces[at - 1], pieces[at], at == next_head))
+
+
 def _cut_score(before: Span, piece: Span, is_head: bool) -> float:
     score = {"": 0.5, "or": 1, "and": 1, ",": 1.2, "with": 3}[piece.link] + ("," in piece.joiner)
     if piece.link in (",", "and", "or"):
         new_subject = piece.has_verb and re.match(r" ?(?:the|there|it)\b", piece.text)
         score += 2 * bool(new_subject)
         score -= 2 * bool(lexicon.ADJECTIVE_END.search(before.text.strip()))
-        score -= 2 * bool(not is_head and lexicon.LOCATION_START.match(piece.text.strip()))
+        score -= 2 * bool(not is_head and _opens_with_a_place(piece.text))
         score -= 1.5 * bool(
             not is_head and re.match(rf" ?(?:\w+ly|\w+ing|\w+ed (?=in)\w+|{lexicon.PREPOSITION})\b", piece.text)
         )
@@ -244,7 +298,7 @@ def _assign_sides(spans: list[Span]) -> None:
         same = {span.side for span in spans if span.status == subject.status and _stem(span) == _stem(subject)} - {None}
         subject.side = "both" if len(same) > 1 else None
     for before, span in reversed(list(pairwise(spans))):
-        if not before.side and _shares_its_side(span, before, describes=subject is not None):
+        if span.side and not before.side and _shares_its_side(span, before, describes=subject is not None):
             before.side = span.side
 
 
@@ -256,9 +310,9 @@ def _shares_its_side(span: Span, before: Span, *, describes: bool) -> bool:
     if span.link in ("with", "") or (describes and not span.has_verb and not span.cues):
         return True
     # In a list, only a place that follows the last item is shared.
-    finding = lexicon.FINDING.search(span.text)
+    finding = first_finding(span.text)
     trails = finding and not side_of(span.text[: finding.start()]) and not span.text[finding.end() :].startswith(" of ")
-    placed = re.search(rf"\b{lexicon.ANATOMY}\b", before.text)
+    placed = "place" in kinds_in(before.text) or re.search(r"\b(?:regions?|sides?)\b", before.text)
     return bool(trails) and not placed and not (before.has_verb and span.has_verb) and span.link != ","
 
 
@@ -282,15 +336,24 @@ def _doubt_restated_subject(spans: list[Span]) -> None:
             spans[0].status = "uncertain"
 
 
+def _is_a_place(text: str) -> bool:
+    return all(kind_of(word) == "place" for word in WORD.findall(_AROUND_A_PLACE.sub("", text)))
+
+
+def _opens_with_a_place(text: str) -> bool:
+    first = WORD.search(_AROUND_A_PLACE.sub("", text))
+    return first is not None and kind_of(first[0]) == "place"
+
+
 def _stem(span: Span) -> str | None:
-    found = lexicon.FINDING.search(span.words)
+    found = first_finding(span.words)
     return found[0][:5] if found else None
 
 
 def _plain(words: str) -> str:
     text = " ".join(re.sub(r"[()]", " ", lexicon.FILLER.sub("", " ".join(words.split()))).split())
     text = re.sub(r" (?:is|are) (?=(?:\w+ly )?(?:in|within|on|at|around|by)\b)", " ", text)
-    text = lexicon.LOOSE_START.sub("", re.sub(r" (?=[,:])", "", text), count=1)
+    text = lexicon.LOOSE_START.sub("", _LOOSE_MARKS.sub("", text), count=1)
     while loose := lexicon.LOOSE_END.search(text, max(0, len(text) - 15)):
         text = text[: loose.start()]
     return text

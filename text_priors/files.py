@@ -33,7 +33,8 @@ def read_text(path: Path) -> str:
 
 def tidy(text: str) -> str:
     """Plain quotes, line ends and spaces; no HTML, no invisible characters and no blanks around lines."""
-    text = _INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", text))
-    if not (text.isascii() and text.isprintable()) or "&" in text:
+    # Word's line break is a vertical tab, which ftfy would delete.
+    text = "\n".join(_INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", text)).splitlines())
+    if not (text.isascii() and text.replace("\n", "").isprintable()) or "&" in text:
         text = ftfy.fix_text(text).translate(dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060")))
     return "\n".join(" ".join(line.split()) for line in text.splitlines()).strip()

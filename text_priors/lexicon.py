@@ -1,4 +1,4 @@
-"""The words that the phrase rules look for, in lower case and American spelling."""
+"""The cues and joining words that the phrase rules look for, in lower case and American spelling."""
 
 import re
 
@@ -9,43 +9,22 @@ def _any(words: str) -> str:
 
 
 def _word(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<!\w)(?:{pattern})(?!\w)")
+    return re.compile(rf"(?<!\w)(?=\S)(?:{pattern})(?!\w)")
 
 
-ANATOMY = _any(r"""
-    front\w+ pariet\w+ tempor[ao]l?\w* occipit\w+ insula\w* (?:hypo)?thalam\w+ cerebr\w+ cerebell\w+ hemispher\w+
-    lob[ea]\w* ventric\w+ basal gangli\w+ caudate putam\w+ lentiform hippocamp\w+ amygdala cingul\w+ corona centrum
-    corpus callos\w+ splenium genu capsul\w+ pons pontine midbrain brainstem brain medulla peduncle\w* (?:sub)?cort\w+
-    gyr\w+ sulc\w+ horns? atrium trigone operc\w+ (?:pre|post|para)central peri(?:ventric|sylv|roland)\w+
-    para(?:sag|falc|hippo)\w+ convexit\w+ fossa sylvian uncal uncus orbit\w* optic sphenoid\w* cavernous lateral medial
-    mesial anterior posterior superior inferior middle deep white third fourth [map]ca cpa subdural sides? sided
-    regions? midline
+SYMPTOM = _any(r"""
+    weakness numbness headaches? seizures? pain \w*paresis \w*plegia \w*phasia \w*opsia \w*opia \w*esthesias? palsy droop
+    tinnitus vertigo dizziness confusion vomiting symptoms? deficits? tremors? (?:hearing|memory|weight|visual|vision)_loss
 """)
-# Only decides where a sentence is cut. Unlisted words stay in their phrase, and a cue makes any word a finding.
-FINDING = _word(
-    _any(r"""
-    (?<!of_the_)(?<!in_the_)(?<!to_the_)(?<!by_the_)(?<!around_the_)(?<!surrounding_the_)(?:lesions?|mass(?:es)?|tumors?)
-    neoplas\w+ \w{2,}(?<!c)omas? \w+omatosis gbm metasta\w+ mets nodul\w+ foc(?:us|i) cyst\w* cavit\w+ \w*edema\w*
-    swelling swollen necro\w+ (?:non)?enhanc\w+ uptake signals? \w*intens(?:e|ity|ities) \w+dens(?:e|ity|ities)
-    \w*hemorrhag\w+ \w*bleed\w* blood hemosiderin calcifi\w+ susceptibility blooming compress\w+ effac\w+ deform\w+
-    distort\w+ displac\w+ shift\w* deviat\w+ herniat\w+ hydrocephalus ventriculomegaly dilat\w+ enlarge\w+
-    narrow(?:ed|ing) obstruct\w+ \w*trap(?:ped|ment) infarct\w* ischemi\w+ stroke diffusion restrict\w+ \w*perfusion
-    r?cbv infiltrat\w+ invasion invad\w+ involvement extension dissemination seeding collections? fluid abscess\w*
-    atrophy \w+malacia \w{3,}(?<!diagn)osis \w{3,}itis \w+pathy abnormalit\w+ recurren\w+ residu\w+ \w*progression
-    disease crani\w+tomy resection thickening aneurysms? artifacts? components?
-""")
-)
 LESION = _word(r"lesions?|mass(?! effect)|tumors?")
 ADJECTIVE_END = re.compile(
     r"\b(?:\w+(?:al|ar|ic|ous|ive|ior|tense|dense)|enhancing|mixed|solid|mild|moderate|new|acute|high|low|left|right)$"
 )
-LOCATION_START = re.compile(rf"(?:(?:the|left|right|both|bilateral|adjacent|parts? of|in|of) )*{ANATOMY}\b")
-ONLY_A_PLACE = re.compile(rf"(?:(?:the|left|right|both|bilateral|{ANATOMY})\b[ :]*)+")
 PREPOSITION = _any("in within on at around along near throughout of to into over inside by from involving")
 VERB = _word(
     _any(r"""
     is are was were has have shows? demonstrates? exhibits? displays? appears? remains? persists? measures? extends?
-    compresses effaces causes enhances involves crosses reveals? contains? there present seen noted observed identified
+    compresses effaces causes enhances involves crosses lies sits abuts reveals? contains? there present seen noted observed identified
 """)
     + "|:"
 )
@@ -53,12 +32,16 @@ NORMAL = _word(
     r"(?:is|are|appears?|remains?|maintains?|:)(?: \w+ly| a)? "
     r"(?:normal|unremarkable|preserved|intact|spared|patent|clear$)|spar(?:ing|es)"
 )
-_GRADE = _any("mild moderate marked severe extensive minimal slight")
-GRADED = re.compile(_GRADE + r" \w")
+# With a side, these words place the finding that was named before.
+LOCATES = _word(
+    r"locat\w+|site|side(?=:)|laterality|centered|epicenter|situated|lies|aris\w+|extend\w+|involv\w+|abut\w+"
+)
+GRADE = _any("mild moderate marked severe extensive minimal slight")
+GRADED = re.compile(GRADE + r" \w")
 # A list item that opens with one of these is stated in its own right: "no midline shift, marked edema".
 AFFIRMING = re.compile(
     _any(rf"""
-    {_GRADE}(?:ly)? an? the some only just small large prominent diffuse persistent stable unchanged increas\w+
+    {GRADE}(?:ly)? an? the some only just small large prominent diffuse persistent stable unchanged increas\w+
     decreas\w+ multiple several avid intense patchy heterogeneous\w* surrounding massive considerable pronounced subtle
     trace left right bilateral \d\S*
 """)
@@ -79,7 +62,9 @@ ELABORATION = _any(r"""
     (?<=,_)(?:showing|displaying|exhibiting|demonstrating|featuring|(?:appearing|presenting|manifest\w+)_as|as(?!_well))
 """)
 _THERE = r"(?<!whether)(?<!if)(?<!that)(?<!:) (?=there (?:is|are|was|were)\b)"
-JOINER = re.compile(rf"((?:,? ?\b(?:and/or|and|or|as well as|plus|versus|{ELABORATION})\b|,(?!\d)|[()])+|{_THERE})")
+JOINER = re.compile(
+    rf"(?:^|(?=[ ,()]))((?:,? ?\b(?:and/or|and|or|as well as|plus|versus|{ELABORATION})\b|,(?!\d)|[()])+|{_THERE})"
+)
 
 _ADVERBS = r"(?:(?:\w+ly|yet|be|been|well|again|now|also|still) ){0,3}"
 _SEEN = _any(r"""
@@ -88,6 +73,7 @@ _SEEN = _any(r"""
     occurred developed exists?
 """)
 _ENDS = rf"(?= ?$| ?[,()]| (?:{PREPOSITION}|and|or|with|as|after|since|today|now|here|given|either|\w+ly)\b)"
+_GONE = "(?:resolved|disappeared|gone|(?:(?<=been )|(?<=was )|(?<=were )|(?<=tely )|(?<=ally ))(?:removed|resected|excised|evacuated))"
 _EXCLUDED = "(?:excluded|ruled out)"
 _HEDGE = _any(
     "possibl[ey] probabl[ey] (?:un|most_|less_)?likely potential(?:ly)? questionabl[ey] presum(?:ed|ably) perhaps"
@@ -103,8 +89,8 @@ _CUES = {
         (?:no|not|without) {_DEGREE}{_CHANGE}(?: or {_CHANGE})?(?: (?:is |was )?{_SEEN})?(?: (?:in|of)\b|{_ENDS})
         |no {_DEGREE}progression of|no (?:doubt|question|larger|smaller|bigger|more than|longer (?:as|than))
         |without doubt
-        |not {_ADVERBS}(?:only|just|limited|confined|restricted to|resolved|grown|severe|concentrated|least)
-        |(?:partial\w*|partly|nearly|almost|largely|mostly|incompletely)(?: \w+ly)? resolved
+        |not {_ADVERBS}(?:only|just|limited|confined|restricted to|resolved|grown|severe|concentrated|least|removed|resected)
+        |(?:partial\w*|partly|nearly|almost|largely|mostly|incompletely|subtotally)(?: \w+ly)? {_GONE}
         |(?:partial|incomplete) resolution
         |not (?:previously {_SEEN}|{_SEEN} (?:previously|before|(?:on|in) (?:the )?(?:prior|previous)))
         |with (?:and|or) without|without and with|without (?:iv |intravenous )?(?:contrast|gadolinium)(?! (?:enh|upt))
@@ -117,18 +103,19 @@ _CUES = {
         |(?:{_HEDGE}|{_MODAL}|thought to) {_ADVERBS}(?:{_SEEN}|absent|located)
         |(?:(?<=is )|(?<=are )|(?<=: )|(?<=\()|(?<=remains )|(?<=appears )|(?<=seems ))(?:\w+ly |also |an? )?
          (?:{_HEDGE}|possibility|consideration|concern(?! for)|suggested|favored|considered|queried|questioned){_ENDS}
-        |(?:{_HEDGE}|suspected|suspicious|equivocal|indeterminate|uncertain|unclear|doubtful
+        |(?:{_HEDGE}|suspected|suspicious|equivocal|indeterminate|uncertain|unclear|doubtful|considered|favored
          |not (?:certain|clear))(?= ?$|[,)])
         |(?:(?<=is )|(?<=are ))(?:\w+ly )?(?:suspected|equivocal|indeterminate|uncertain|doubtful){_ENDS}
         |suspected(?= {PREPOSITION}\b)|(?:should|must|to|needs to) {_ADVERBS}(?:considered|{_EXCLUDED})
         |in the differential
     """,
     "absent_after": rf"""
-        (?:not|no longer|never|cannot) {_ADVERBS}{_SEEN}(?! to \w+ )
+        (?:not|no longer|never|cannot) (?:(?:thought|felt) to )?{_ADVERBS}{_SEEN}(?! to \w+ )
         |not {_ADVERBS}(?:significant|obvious|prominent){_ENDS}
-        |(?:absent|negative|lacking|resolved|disappeared|{_EXCLUDED}){_ENDS}|(?:none|nil)(?: {_SEEN})?{_ENDS}
+        |(?:absent|negative|lacking|{_GONE}|{_EXCLUDED}){_ENDS}
+        |(?:none|nil)(?: {_SEEN})?{_ENDS}
         |no(?= ?$| ?[,()])
-        |(?:(?<=effect : )|(?<=hemorrhage : )|(?<=edema : )|(?<=enhancement : ))(?:normal|unremarkable)$
+        |(?:(?<=effect : )|(?<=hemorrhage : )|(?<=edema : )|(?<=enhancement : )|(?<=shift : ))(?:normal|unremarkable)$
     """,
     "uncertain": rf"""
         (?:cannot|(?:can|could|do|does) not|(?:unable|difficult|impossible|not possible) to|to) {_ADVERBS}(?:exclude
@@ -136,9 +123,9 @@ _CUES = {
         |(?:{_HEDGE}|{_MODAL})(?: {_ADVERBS}(?:represent|reflect|indicat|suggest)\w*| be)?
         |(?:suspicious|suspicion|concern\w*|worrisome|worrying|equivocal|indeterminate) (?:for|of)
         |(?:rais\w+ (?:the )?)?(?:possibility|question|suggestion) of|suggestive of|(?:to )?suggest(?:s|ing)?
-        |suspect(?:ed)?
+        |suspect(?:ed)?|suspicious|in favor of
         |equivocal|doubtful|query|favor\w*(?: to (?:be|represent))?|(?:thought|felt|believed) to|consider
-        |differential(?: diagnos[ei]s| considerations?)?(?: includes?| is|:)?
+        |differential(?: diagnos[ei]s| considerations?)?(?: includes?| is| :)?
         |(?:(?:unclear|uncertain|not clear) )?whether
         |(?:unclear|uncertain) if|(?:evaluate|assess) for
     """,
@@ -153,25 +140,17 @@ _CUES = {
 CUE = _word(re.sub(r"\n *", "", "|".join(f"(?P<{kind}>{body})" for kind, body in _CUES.items())))
 INFERENCE = re.compile(r"suggest|indicat|represent|reflect")
 FIRM_HEDGE = _word(f"{_HEDGE}|{_MODAL}")
-NEGATING_PREFIX = {
-    "enhancing": "enhancement",
-    "necrotic": "necrosis",
-    "hemorrhagic": "hemorrhage",
-    "calcified": "calcification",
-    "cystic": "cyst",
-}
-
 # Words that say nothing about the finding.
 FILLER = re.compile(
-    rf"\b(?:(?:there|it|this) (?:is|are|was|were|has been)|(?:(?:is|are|was|were) )?{_ADVERBS}"
+    rf"\b(?=[a-z])(?:(?:there|it|this) (?:is|are|was|were|has been)|(?:(?:is|are|was|were) )?{_ADVERBS}"
     r"(?:seen|observed|noted|identified|demonstrated|visualized|detected)|(?:(?:is|are) |(?<=\w ))(?:present|evident)"
     r"|^(?:the |these )?(?:findings|appearances|features)(?: (?:is|are))?(?: (?:very|highly|most))?"
     r"|(?:the )?presence of|evidence of|(?:i|we) do$)\b"
 )
 LOOSE_START = re.compile(
-    r"(?:(?:the|an?|any|and|or|of|as|is|are|was|be|it|that|also|shows?|see|demonstrates?)\b|[\W_](?<![<>~]))*"
+    r"(?:(?:the|an?|any|and|or|of|as|is|are|was|were|has|be|it|that|also|shows?|see|demonstrates?|with|for|by)\b|[\W_](?<![<>~]))*"
 )
 LOOSE_END = re.compile(
     r"(?:\b(?:the|an?|and|or|is|are|was|were|has|have|had|been|do|does|did|can|that|there|shows?|showing"
-    r"|demonstrates?|appears?|remains?|completely|now|most|more)|[^\w%])$"
+    r"|demonstrates?|appears?|remains?|completely|now|most|more|of|in|on|at|to|by|with|from|for|since|as|which)|[^\w%])$"
 )

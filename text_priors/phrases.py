@@ -3,16 +3,19 @@
 import hashlib
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from text_priors.clauses import findings
 from text_priors.errors import TextPriorError
 from text_priors.files import tidy
+from text_priors.language import is_english
+from text_priors.lexicon import LOCATES
 from text_priors.sentences import sentences
 from text_priors.sides import SIDES, side_of, spell_out_sides
+from text_priors.words import kinds_in
 
 STATUSES = ("present", "absent", "uncertain")
 MAX_PHRASES = 256
@@ -20,6 +23,27 @@ MAX_REPORT_CHARACTERS = 30_000
 # A word piece holds at least one character, so a phrase of this length fits the encoder's 256 tokens.
 _PHRASE_CHARACTERS = 250
 _OWN_PHRASE = re.compile(rf"^(\[ ?(?:{'|'.join(STATUSES)})\b[^\]\n]*\].*)$", re.I | re.M)
+_PREFIX_DENIES = {
+    "enhancing": "enhancement",
+    "necrotic": "necrosis",
+    "hemorrhagic": "hemorrhage",
+    "calcified": "calcification",
+    "cystic": "cyst",
+}
+_PREFIXED = re.compile(rf"\bnon[ -]?({'|'.join(_PREFIX_DENIES)})\b,? ?")
+_PART = re.compile(
+    r"\b(?:parts?|portions?|components?|cores?|areas?|regions?|center|pockets?|foc(?:us|i)|zones?|partly|partially)\b"
+)
+_REFERS_BACK = re.compile(
+    r"(?:(?:it|this|these|they|which|has|have|is|are|was|since|now|been|on|in|the|current|present)\b ?)*"
+)
+_TUMOUR = re.compile(
+    r"(?<!of the )(?<!around the )(?<!by the )\b(?:mass(?:es)?(?![ -]effect)|tumou?rs?|lesions?|neoplas\w+|metasta\w+|gbm"
+    r"|(?!hemat|hygr|cavern|ather|lip)\w{3,}omas?)\b"
+)
+_TUMOUR_SIGN = re.compile(r"enhanc|necro|edema|nodul")
+_TUMOUR_PLACE = re.compile(r"^(?:locat|site|side|laterality|centered|epicenter|situated|lies|aris)")
+_ELSEWHERE = re.compile(r"shift|mastoid|maxillary|paranasal|scalp|incidental|non-?specific|ischemi|infarct|lacun")
 
 
 @dataclass(frozen=True)
@@ -32,7 +56,7 @@ class Phrase:
 
 
 def extract_phrases(report: str) -> list[Phrase]:
-    """The distinct findings of an English report, in order. Only a blank report has none.
+    """The distinct findings of an English report, in order. Text without a finding, such as "pending", has none.
 
     A line such as `[absent, left] ring enhancement` is the user's own phrase, and is taken as it stands.
     """
@@ -41,17 +65,16 @@ def extract_phrases(report: str) -> list[Phrase]:
             f"The report has {len(report):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}. "
             "Keep only the findings."
         )
-    report = tidy(report)
-    found: list[tuple[str, str, str | None]] = []
-    for index, part in enumerate(_OWN_PHRASE.split(report)):
-        found += [_own_phrase(part)] if index % 2 else _read(part)
-    if report and not found:
-        found = [
-            (" ".join(report.lower().split()), "absent" if re.match(r"no(ne)?\b", report, re.I) else "present", None)
-        ]
-    phrases = dict.fromkeys(
-        Phrase(part, status, side) for text, status, side in found for part in textwrap.wrap(text, _PHRASE_CHARACTERS)
-    )
+    parts = _OWN_PHRASE.split(tidy(report))
+    if not is_english(" ".join(parts[::2])):
+        raise TextPriorError(
+            "The report does not seem to be in English, and the phrase rules read only English. Translate it, or give "
+            "your own phrases: one a line, such as `[absent, left] necrosis`."
+        )
+    found: list[Phrase] = []
+    for index, part in enumerate(parts):
+        found += [_own_phrase(part, index // 2 + 1)] if index % 2 else _read(part)
+    phrases = dict.fromkeys(part for phrase in found for part in _within_length(phrase))
     if len(phrases) > MAX_PHRASES:
         raise TextPriorError(
             f"The report has {len(phrases)} phrases; the limit is {MAX_PHRASES}. Keep only the findings."
@@ -60,7 +83,7 @@ def extract_phrases(report: str) -> list[Phrase]:
 
 
 def phrases_by_case(texts: Mapping[str, str]) -> dict[str, tuple[Phrase, ...]]:
-    """The phrases of each report that is not blank. An error names its case."""
+    """The phrases of each report that holds a finding. An error names its case."""
     found = {}
     for case, text in texts.items():
         try:
@@ -70,24 +93,73 @@ def phrases_by_case(texts: Mapping[str, str]) -> dict[str, tuple[Phrase, ...]]:
     return {case: phrases for case, phrases in found.items() if phrases}
 
 
+def tumour_side(phrases: Iterable[Phrase]) -> str | None:
+    """ "left" or "right" if a report puts the tumour on that side alone. Other findings' sides do not count.
+
+    Where no phrase gives the tumour itself a side, its enhancement, necrosis and oedema decide.
+    """
+    sided = [phrase for phrase in phrases if phrase.side and not _ELSEWHERE.search(phrase.text.lower())]
+    for words, status in (
+        (_TUMOUR, "present"),
+        (_TUMOUR, "uncertain"),
+        (_TUMOUR_PLACE, "present"),
+        (_TUMOUR_SIGN, "present"),
+    ):
+        if sides := {phrase.side for phrase in sided if phrase.status == status and words.search(phrase.text.lower())}:
+            return sides.pop() if sides in ({"left"}, {"right"}) else None
+    return None
+
+
 @cache
 def rules_digest() -> str:
     """A hash of the rules' own source, so that no change to them can leave a cache looking current."""
-    names = ("clauses", "lexicon", "phrases", "sentences", "sides")
+    names = "clauses files identifiers language layout lexicon phrases sections sentences sides terms words".split()  # noqa: SIM905
     return hashlib.sha256(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)).hexdigest()
 
 
-def _read(text: str) -> Iterator[tuple[str, str, str | None]]:
+def _read(text: str) -> list[Phrase]:
+    found: list[Phrase] = []
     for sentence in sentences(text):
-        yield from findings(sentence)
+        for words, status, side in findings(sentence):
+            kinds = kinds_in(words)
+            if kinds & {"finding", "sign"} or {"place", "state"} <= kinds or (side and LOCATES.search(words)):
+                found.append(Phrase(words, status, side))
+            elif found and status == "absent" and _is_gone(sentence) and _REFERS_BACK.fullmatch(words):
+                found[-1] = replace(found[-1], status="absent")  # "There was a cyst. It is gone."
+    return _deny_prefixed(found)
 
 
-def _own_phrase(line: str) -> tuple[str, str, str | None]:
+def _within_length(phrase: Phrase) -> list[Phrase]:
+    if len(phrase.text) <= _PHRASE_CHARACTERS:
+        return [phrase]
+    return [replace(phrase, text=text) for text in textwrap.wrap(phrase.text, _PHRASE_CHARACTERS)]
+
+
+def _is_gone(sentence: str) -> bool:
+    return bool(re.search(r"\b(?:it|this|these|they|but|which) (?:is|are|has|have|was|were|no longer)\b", sentence))
+
+
+def _deny_prefixed(found: list[Phrase]) -> list[Phrase]:
+    """A "non-enhancing mass" has no enhancement, unless the word names only a part or something else does enhance."""
+    stated = " ".join(_PREFIXED.sub("", phrase.text) for phrase in found if phrase.status == "present")
+    deniable = {word for word in _PREFIX_DENIES if word[:5] not in stated}
+    phrases = []
+    for phrase in found:
+        denied = [word for word in _PREFIXED.findall(phrase.text) if word in deniable]
+        if denied and phrase.status != "absent" and not _PART.search(phrase.text):
+            phrases += [Phrase(_PREFIX_DENIES[word], "absent", phrase.side) for word in denied]
+            phrase = replace(phrase, text=re.sub(r"(?: (?:is|are|and))* ?$", "", _PREFIXED.sub("", phrase.text)))
+        phrases.append(phrase)
+    return phrases
+
+
+def _own_phrase(line: str, number: int) -> Phrase:
     tags, _, text = line[1:].partition("]")
     status, *sides = re.findall(r"\w+", tags.lower().replace("bilateral", "both"))
     if not text.strip() or len(sides) > 1 or not set(sides) <= set(SIDES):
+        # The line is not quoted, since it may name the patient.
         raise TextPriorError(
-            f"Cannot read the line {line[:80]!r}. Write [status] or [status, side] and then the phrase; the side is "
-            "left, right or both."
+            f"Cannot read your own phrase number {number}. Write [status] or [status, side] and then the phrase; the "
+            "side is left, right or both."
         )
-    return text.strip(), status, sides[0] if sides else side_of(spell_out_sides(text).lower())
+    return Phrase(text.strip(), status, sides[0] if sides else side_of(spell_out_sides(text).lower()))

@@ -1,112 +1,105 @@
-"""A report's layout (headings, lists, wrapped lines, abbreviations) as plain lower-case sentences."""
+"""A report as plain lower-case sentences about the image, with abbreviations spelt out and lists unfolded."""
 
 import re
 from collections.abc import Iterator
 
+from text_priors import lexicon
+from text_priors.identifiers import mask_identifiers
+from text_priors.layout import mark_statements, one_line, plain_characters
+from text_priors.sections import about_the_image, image_sections, reads_as_image
 from text_priors.sides import spell_out_sides
+from text_priors.words import american, kinds_in
 
-_FINDINGS = (
-    r"(?:(?:mri?|imaging|key|other|additional) )?"
-    r"(?:findings?|impressions?|conclusions?|opinion|summary|report|comments?|results?|description)"
+_ABBREVIATIONS = {
+    "vs": "versus",
+    "w/o": "without",
+    "w/": "with ",
+    "r/o": "rule out",
+    "rule-out": "rule out",
+    "s/p": "after",
+    "c/w": "consistent with",
+    "s/o": "suggestive of",
+    "e/o": "evidence of",
+    "b/l": "bilateral",
+    "bil": "bilateral",
+    "bilat": "bilateral",
+    "neg": "negative",
+    "-ve": "negative",
+    "+ve": "present",
+    "poss": "possible",
+    "prob": "probable",
+    "susp": "suspected",
+    "ddx": "differential",
+    "d/d": "differential",
+    "mls": "midline shift",
+    **{"rul": "right upper lobe", "rml": "right middle lobe", "rll": "right lower lobe"},
+    **{"lul": "left upper lobe", "lll": "left lower lobe"},
+    "wnl": "normal",
+    "can't": "cannot",
+    **{word: word for word in ("approx", "ca", "dr", "mr", "mrs", "prof", "st", "incl", "esp", "max", "e.g", "i.e")},
+    **{"ant": "anterior", "sup": "superior", "inf": "inferior", "lat": "lateral"},
+}
+_ABBREVIATION = re.compile(
+    rf"(?<![\w/])(?!\w{{7}})({'|'.join(map(re.escape, _ABBREVIATIONS))}|(?-i:SOL))(?:(?<=/)|\b(?!/)\.?)", re.I
 )
-# These describe the patient or the scan, not the image: "left-sided weakness" comes from a lesion on the right.
-_BACKGROUND = (
-    r"(?:clinical )?(?:history|indications?)|clinical(?: \w+)?|reason for \w+|technique|protocol|sequences|comparisons?"
-    r"|exam(?:ination)?|(?:electronically )?(?:signed|reported|dictated) by|patient(?: name| id)?|mrn|dob|date"
+_ANSWER = rf"(?:none|nil|yes|absent|present|negative|normal|not \w+|possible|{lexicon.GRADE})"
+_FIELD = re.compile(
+    rf" ?[-=] (?=(?:{_ANSWER}|no)(?:[.,;]|$| -)|(?-i:(?:{_ANSWER}|no) [A-Z])|(?:none|nil|yes|absent|present)\b"
+    rf"|no (?:\w+ ){{1,2}}[-=] (?:yes|no(?! [a-z]+ [a-z])|absent|present|none)\b(?! (?-i:[a-z])))",
+    re.I,
 )
-_HEADING = re.compile(
-    rf"(?:^|(?<=[.;] )|(?<=  ))[#* ]{{0,9}}(?:(?P<findings>{_FINDINGS})|{_BACKGROUND})\** ?(?::\**|$| - )", re.I | re.M
-)
-_BULLET = re.compile(r"(?:[-–•·▪●◦*>#]+ ?(?!\d+\.\d)|[-–•*] |\(?\d{1,2}[.)](?!\d) ?|\(?[a-h][.)] )")
-_LABEL = re.compile(r"[\w /-]{1,40}:")
-_DANGLING = re.compile(r"(?:,|\b(?:of|the|an?|and|or|nor|in|with|without|to|for|is|are|not|be|(?<!: )no))$", re.I)
-_SENTENCE_END = re.compile(r"[.!?]+(?: (?:\d{1,2}[.)] )?|$)|(?<=[a-z]{2})\.(?=[a-z]{2})| ?[•·] ?")
 _REWRITES = [
-    (re.compile(pattern, re.I), replacement)
+    (re.compile(pattern), replacement)
     for pattern, replacement in {
-        r"(?<=[\d ][cm]m)\.(?= (?-i:[a-z(]))": "",
-        r"\b(approx|ca|dr|incl|esp|max|ant|sup|inf|lat|e\.g|i\.e)\.": r"\1",
-        r"\bvs\b\.?": "versus",
-        r"\bw/o\b": "without",
-        r"\bw/ ?": "with ",
-        r"\br/o\b": "rule out",
-        r"\bs/p\b": "after",
-        r"\bc/w\b": "consistent with",
-        r"\be/o\b": "evidence of",
-        r"\b(?:b/l|bilat)\b\.?": "bilateral",
-        r"\bneg\b\.?|(?<= )-ve\b": "negative",
-        r"\bposs\b\.?": "possible",
-        r"\bprob\b\.?": "probable",
-        r"\bmls\b": "midline shift",
-        r"\bcan't\b": "cannot",
         r"n't\b": " not",
+        r"(?:normal|unremarkable)(?<!abnormal) (?:study|exam(?:ination)?|scan)\b": "no abnormality",
         r" [&+] ": " and ",
-        r"\bruled?-out\b": "rule out",
-        r"(?<![\w)])\?+ ?(?=\w)": "possible ",
-        r" ?\(?\?+\)?": " uncertain.",
-        r" ?\((?:-|negative)\)": " absent",
-        r"\b(\w+)-free\b": r"free of \1",
-        r"[*_]{2,}": "",
-        r" ?(?::(?!\d)|[-–—=](?= ?(?:none|nil|no|yes|absent|present|negative|not \w+|possible)(?:[.,;]|$))) ?": " : ",
-        r"oedem": "edem",
-        r"(h|isch)aem": r"\1em",
-        r"(tum|fav)our": r"\1or",
-        r"\bcentre(s?)\b": r"center\1",
-        r"\bcentred\b": "centered",
-        r"artefact": "artifact",
-        r"\bgrey\b": "gray",
-        r"\b(visual|character|local)is(?=e|ation)": r"\1iz",
+        r"\((?:-|negative)\)": " absent",
+        r"\?(?<![\w)]\?) ?(?=\w)": "possible ",
+        r"\(\?\)|\?": " uncertain.",
+        r" (\w++)-free\b": r" free of \1",
+        r"(diffusion|perfusion|r?cb[vf]) (?:is|was) not\b": r"no \1",
+        r" ?:(?!\d) ?": " : ",
+        rf"(: (?:{_ANSWER}|no(?= \w+ :))) (?!{lexicon.PREPOSITION}\b)(?=(?:[\w/-]+ ){{1,3}}:)": r"\1. ",
+        rf" - (?=(?:which|and|or|with|is|are|lies|{lexicon.PREPOSITION}|likely|probably|possibly|consistent)\b)": ", ",
     }.items()
 ]
+_SENTENCE_END = re.compile(r"(?=[-.!])([.!](?: |$)(?:- )*|(?<!\S)(?:- )+|(?<=[a-z]{2})\.(?=[a-z\d]))")
 
 
 def sentences(report: str) -> Iterator[str]:
-    for section in _image_sections(report):
-        for line in _whole_lines(spell_out_sides(section)):
-            for pattern, replacement in _REWRITES:
-                line = pattern.sub(replacement, line)
-            yield from filter(None, (" ".join(part.split()) for part in _SENTENCE_END.split(line.lower())))
+    line = mask_identifiers(one_line(plain_characters(report)))
+    line = _ABBREVIATION.sub(lambda found: _ABBREVIATIONS.get(found[1].casefold(), "lesion"), line)
+    line = re.sub(r"(?<=[\d ][cm]m)\.(?= [a-z(])", "", spell_out_sides(line))
+    for section, in_background in image_sections(mark_statements(_FIELD.sub(": ", line))):
+        for number, sentence in enumerate(_statements(section)):
+            in_background = in_background and not (number and reads_as_image(sentence))
+            if not in_background:
+                yield about_the_image(sentence)
 
 
-def _image_sections(report: str) -> list[str]:
-    """The text without its headings, and without the background if anything else is left."""
-    headings = list(_HEADING.finditer(report))
-    starts = [heading.start() for heading in headings] + [len(report)]
-    last_findings = max((heading.start() for heading in headings if heading["findings"]), default=-1)
-    everything, kept = [report[: starts[0]]], [report[: starts[0]]]
-    for heading, end in zip(headings, starts[1:], strict=True):
-        body = report[heading.end() : end].strip()
-        everything.append(body)
-        if heading["findings"]:
-            kept.append(body)
-        elif heading.start() > last_findings:  # Findings may follow without a heading, so only one sentence goes.
-            kept.extend(re.split(r"\n|\. ", body, maxsplit=1)[1:])
-    return kept if any(map(str.isalnum, "".join(kept))) else everything
-
-
-def _whole_lines(section: str) -> Iterator[str]:
-    """Lines with wrapping undone. Each item of a list repeats the line that introduces it ("No evidence of:")."""
-    for paragraph in re.split(r"\n\n+(?![-•*])", section):
-        lines: list[str] = []
-        introduction, previous, prose = "", "", paragraph.rstrip().endswith(".")
-        for line in filter(None, map(str.strip, paragraph.splitlines())):
-            if bullet := _BULLET.match(line):
-                if previous.endswith(":"):
-                    *earlier, introduction = lines.pop().rsplit(". ", 1)
-                    lines += earlier
-                lines.append(f"{introduction[-100:]} {line[bullet.end() :]}".strip())
-            elif previous and not _LABEL.match(line) and _is_wrapped(previous, line, prose):
-                lines[-1] += line if previous.endswith("-") else f" {line}"
-            else:
-                introduction = ""
-                lines.append(line)
-            previous = line
-        yield from lines
-
-
-def _is_wrapped(previous: str, line: str, prose: bool) -> bool:
-    if re.fullmatch(r"(?:absent|present|none|yes|no|not seen)\.?", line, re.I):  # a form's answer, below its question
-        return True
-    if previous.endswith((":", "-")) or _DANGLING.search(previous[-12:]):
-        return True
-    return prose and (len(previous) >= 30 or line[0].islower()) and not re.match(r"[A-Z][a-z]|A ", line)
+def _statements(section: str) -> list[str]:
+    """Each item of a list repeats the words that introduce it, such as "no evidence of:"."""
+    section = " ".join(map(american, section.split()))
+    for pattern, replacement in _REWRITES:
+        section = pattern.sub(replacement, section)
+    parts = ["", *_SENTENCE_END.split(section), ""]
+    statements: list[str] = []
+    introduction = ""
+    for before, part, after in zip(parts[:-1:2], map(str.strip, parts[1::2]), parts[2::2], strict=True):
+        kinds, is_item = kinds_in(part), "-" in before
+        introduction = introduction if is_item else ""
+        only_a_place = not is_item and "place" in kinds and kinds <= {"place", "description"}
+        if after.startswith("-") and (part.endswith((":", " of", " for")) or only_a_place):
+            introduction = part[-100:]
+        elif (
+            before == "- "
+            and statements
+            and not introduction
+            and kinds <= {"place", "description", "grammar"}
+            and not lexicon.CUE.search(part)
+        ):
+            statements[-1] += f", {part}"  # "Shift - 4 mm to the right"
+        elif part and not part.endswith(":"):
+            statements.append(f"{introduction} {part}".strip())
+    return statements

@@ -1,0 +1,9 @@
+"""The model-labelled reports in this folder's tables."""
+
+from pathlib import Path
+
+
+def labelled(name):
+    """Each report, with the other cells of its row."""
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return {row[0].replace("\\n", "\n"): row[1:] for row in (line.split("\t") for line in lines if line[0] != "#")}
