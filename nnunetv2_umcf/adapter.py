@@ -86,7 +86,10 @@ def _engine_of(stock: nnUNetPredictor) -> Engine:
         plan.configuration.patch_size, stock.tile_step_size, axes, stock.use_gaussian, stock.allow_tqdm
     )
     folds, on_device = stock.list_of_parameters or (), stock.perform_everything_on_device
-    return Engine(stock.trainer_name, plan, stock.network, folds, stock.device, window, on_device)
+    own_tiles = (stock.tile_step_size, stock.use_gaussian) != (0.5, True)  # who sets these wants nnU-Net's scheme
+    return Engine(
+        stock.trainer_name, plan, stock.network, folds, stock.device, window, on_device, "exact" if own_tiles else None
+    )
 
 
 def _refusing_text_models(stock: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,9 @@
 """Adding a configuration to a dataset's plans: presets, settings, and the preprocessing that they need."""
 
 import copy
+import os
 from collections.abc import Callable, Mapping, Sequence
+from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,17 @@ import numpy as np
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.cases import channel_files
-from nnunetv2_umcf.files.datasets import Dataset, read_json, reorients, write_json
+from nnunetv2_umcf.files.datasets import RESULTS, Dataset, nnunet_folder, read_json, reorients, write_json
 from nnunetv2_umcf.files.volumes import read_header
-from nnunetv2_umcf.model.settings import PREFIX, STOCK_SETTINGS, parse_key, parse_setting, require_fitting_patch
+from nnunetv2_umcf.model.settings import (
+    MODEL_KEY,
+    OF_PREDICTION,
+    PREFIX,
+    STOCK_SETTINGS,
+    parse_key,
+    parse_setting,
+    require_fitting_patch,
+)
 
 BASE = "3d_fullres"
 
@@ -119,8 +129,20 @@ def configure(
     if "patch_size" in changes:
         require_fitting_patch(resolved)
     write_json(plans, plans_file)
+    free = {PREFIX + key.removeprefix(PREFIX) for key in changes} & {PREFIX + key for key in OF_PREDICTION}
+    if free and os.environ.get(RESULTS):
+        _tell_trained_models(dataset, plans_name, name, {key: entry[key] for key in free})
     _preprocess_if_missing(dataset, plans, name, resolved["data_identifier"])
     return entry
+
+
+def _tell_trained_models(dataset: Dataset, plans_name: str, name: str, keys: Mapping[str, Any]) -> None:
+    """nnUNetv2_predict reads the plans in the model's folder."""
+    for path in (nnunet_folder(RESULTS) / dataset.name).glob(f"*__{escape(plans_name)}__{escape(name)}/plans.json"):
+        plans = read_json(path)
+        if MODEL_KEY in plans["configurations"][name]:
+            plans["configurations"][name].update(keys)
+            write_json(plans, path)
 
 
 def _parse_change(key: str, text: str) -> tuple[str, Any]:

@@ -12,17 +12,18 @@ from typing import NamedTuple
 import nnunetv2
 import torch
 
+from nnunetv2_umcf.brats.splits import check_splits
 from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE, search_path
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import available_cpus, map_cases
-from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, Dataset, nnunet_folder, read_json
+from nnunetv2_umcf.files.batch import available_cpus, map_cases, refuse
+from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, Dataset, nnunet_folder
 from nnunetv2_umcf.files.images import read_sequences
-from nnunetv2_umcf.files.raw_dataset import check_training_cases, raw_cases
+from nnunetv2_umcf.files.raw_dataset import raw_cases
 from nnunetv2_umcf.model.checkpoints import read_checkpoint
-from text_priors import CACHE_NAME, EncoderId, TextPriorError, identify_encoder, stale_cases
-from text_priors.cache import read_cache
+from nnunetv2_umcf.priors import check_priors
+from nnunetv2_umcf.scans.survey import survey_training_cases
+from text_priors import EncoderId, TextPriorError, identify_encoder
 from text_priors.encoders import DEFAULT_ENCODER, encoder_folder
-from text_priors.errors import name_some
 
 NNUNET_VERSION = "2.8.1"
 
@@ -43,14 +44,11 @@ def examine(dataset: Dataset | None) -> Iterator[Finding]:
         "Default encoder": lambda: _encoder(identify_encoder(DEFAULT_ENCODER)),
     }
     if dataset:
-        test = dataset.raw / "imagesTs"
-        checks["Training images"] = lambda: f"{check_training_cases(dataset)} cases, each read to its end"
+        checks["Training images"] = lambda: _training_images(dataset)
         checks["Test images"] = lambda: _test_images(dataset)
-        checks["Splits"] = lambda: _splits(dataset)
-        checks["Training priors"] = lambda: _cache(
-            dataset.preprocessed, _preprocessed_cases(dataset), dataset.raw / "imagesTr"
-        )
-        checks["Test priors"] = lambda: _cache(test, list(raw_cases(dataset, "imagesTs")), test)
+        checks["Splits"] = lambda: check_splits(dataset, _preprocessed_cases(dataset))
+        checks["Training priors"] = lambda: _priors(dataset, test=False)
+        checks["Test priors"] = lambda: _priors(dataset, test=True)
         checks["Checkpoints"] = lambda: _checkpoints(dataset)
     for topic, check in checks.items():
         try:
@@ -97,6 +95,13 @@ def _encoder(encoder: EncoderId) -> str:
     return f"{encoder}, not on this machine (needed only to encode new reports)"
 
 
+def _training_images(dataset: Dataset) -> str:
+    survey = survey_training_cases(dataset)
+    refusals, doubts = survey.verdict()
+    refuse(refusals)
+    return "\n  - ".join([f"{len(survey.cases)} cases, each read to its end and compared with the others", *doubts])
+
+
 def _test_images(dataset: Dataset) -> str:
     cases = raw_cases(dataset, "imagesTs")
     map_cases(lambda case_id: read_sequences(cases[case_id])[1], cases, "Checking the test cases")
@@ -107,25 +112,9 @@ def _preprocessed_cases(dataset: Dataset) -> list[str]:
     return sorted({*raw_cases(dataset, "imagesTr"), *(path.stem for path in dataset.preprocessed.glob("*/*.pkl"))})
 
 
-def _splits(dataset: Dataset) -> str:
-    path = dataset.splits_file
-    if not path.is_file():
-        return "none yet; the first training makes them"
-    splits = read_json(path)
-    in_a_fold = {case_id for split in splits for case_id in (*split["train"], *split["val"])}
-    if unused := [case_id for case_id in _preprocessed_cases(dataset) if case_id not in in_a_fold]:
-        raise UmcfError(f"In no fold of {path}: {name_some(unused)}. Add them there, or delete it to split anew.")
-    return f"{len(splits)} folds of {len(in_a_fold)} cases"
-
-
-def _cache(folder: Path, case_ids: list[str], reports: Path) -> str:
-    cache = read_cache(folder / CACHE_NAME)
-    if cache is None:
-        return "no cache (umcf priors makes one)"
-    if stale := stale_cases(folder / CACHE_NAME, case_ids, reports):
-        raise UmcfError(f"The reports of {name_some(stale)} have changed. Run umcf priors again.")
-    with_report = sum(case_id in cache.cases for case_id in case_ids)
-    return f"{with_report} of {len(case_ids)} cases have a report; {_encoder(cache.index.encoder)}"
+def _priors(dataset: Dataset, *, test: bool) -> str:
+    text, encoders = check_priors(dataset, test=test)
+    return "; ".join([text, *map(_encoder, encoders)])
 
 
 def _checkpoints(dataset: Dataset) -> str:

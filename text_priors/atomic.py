@@ -14,7 +14,7 @@ def atomic_path(target: Path) -> Iterator[Path]:
     The draft keeps the target's name, from which writers choose the format, and lies in a hidden folder, so that no
     listing of the target's folder takes it for a result.
     """
-    with TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
+    with TemporaryDirectory(prefix=f".partial-{target.name}-", dir=target.parent) as folder:
         draft = Path(folder, target.name)
         yield draft
         with draft.open("rb+") as file:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nnunetv2_umcf.cli.report_options import add_report_options, report_source
 from nnunetv2_umcf.files.results import FINAL
 
 if TYPE_CHECKING:
@@ -17,10 +18,13 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--model", required=True, type=Path, metavar="MODEL_DIR", help="holds fold_0 and so on")
     parser.add_argument("-f", "--folds", nargs="+", metavar="FOLD", help="default: all that are finished")
     parser.add_argument("--checkpoint", default=FINAL, metavar="NAME", help="default: %(default)s")
-    parser.add_argument("--reports", type=Path, metavar="PATH", help="default: <case>.txt beside the images")
-    parser.add_argument("--fast", action="store_true", help="one pass over the whole volume, without tiles or flips")
-    parser.add_argument("--disable-tta", action="store_true", help="keep the tiles, but do not flip them")
+    scheme = parser.add_mutually_exclusive_group()
+    scheme.add_argument("--exact", action="store_true", help="nnU-Net's every tile and flip")
+    scheme.add_argument("--fast", action="store_true", help="fewer close looks at each lesion")
+    parser.add_argument("--disable-tta", action="store_true", help="do not flip the tiles")
+    parser.add_argument("--trust-inputs", action="store_true", help="predict scans that look unlike the training ones")
     parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: cuda if there is one)")
+    add_report_options(parser)
 
 
 @contextmanager
@@ -45,8 +49,10 @@ def load_model(args: argparse.Namespace, folds: list[str] | None = None) -> "Umc
         args.model,
         folds or args.folds,
         checkpoint=args.checkpoint,
-        reports=args.reports,
+        reports=report_source(args),
         fast=args.fast,
+        exact=args.exact,
+        trust_inputs=args.trust_inputs,
         mirror=not args.disable_tta,
         device=args.device,
     )

@@ -51,11 +51,11 @@ def find_cases(folder: Path, channel_names: Sequence[str], file_ending: str = ".
 def try_find_cases(
     folder: Path, channel_names: Sequence[str], file_ending: str = ".nii.gz"
 ) -> tuple[dict[str, list[Path]], list[str]]:
-    """As `find_cases`, but return the complete cases and the faults of the others. A folder of no cases is refused."""
+    """As `find_cases`, but return the faults too. A faulty case has no files. A folder of no cases is refused."""
     folder, endings = Path(folder), endings_like(file_ending)
     if numbered := channel_files(folder, endings):
         faults = {case_id: _channel_faults(case_id, files, channel_names) for case_id, files in numbered.items()}
-        cases = {c: [files[n][0] for n in sorted(files)] for c, files in numbered.items() if not faults[c]}
+        cases = {c: [] if faults[c] else [files[n][0] for n in sorted(files)] for c, files in numbered.items()}
         return cases, [*chain(*faults.values()), *_stray_faults(folder, endings, set(numbered))]
     if downloaded := [case for case in scan_download(folder).values() if case.has_images]:
         return _as_channels(downloaded, channel_names)
@@ -150,4 +150,4 @@ def _as_channels(cases: list[DownloadedCase], channel_names: Sequence[str]) -> t
             "cannot be matched to them. Name the images <case>_0000 and so on, in that order."
         )
     faults = [fault for case in cases for fault in case.faults(roles)]
-    return {case.case_id: case.paths(roles) for case in cases if not case.faults(roles)}, faults
+    return {case.case_id: [] if case.faults(roles) else case.paths(roles) for case in cases}, faults

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import refuse, try_cases
+from nnunetv2_umcf.errors import UmcfError, naming
+from nnunetv2_umcf.files.batch import map_cases
 from nnunetv2_umcf.files.grid import Grid, bounding_box, reorient
 from nnunetv2_umcf.files.volumes import Header, read_header, read_voxels, write_volume
 
@@ -22,12 +22,7 @@ _FORMS_KEY = "umcf_nifti_forms"
 
 def check_headers(cases: Mapping[str, Sequence[Path]]) -> None:
     """Refuse, for all cases at once, files that are unreadable, too large, cut short or on differing grids."""
-    refuse(try_headers(cases)[1])
-
-
-def try_headers(cases: Mapping[str, Sequence[Path]]) -> tuple[dict[str, list[Header]], list[str]]:
-    """The headers of the cases that `check_headers` would pass, and the faults of the others."""
-    return try_cases(lambda case_id: read_headers(cases[case_id]), cases, "Checking")
+    map_cases(lambda case_id: read_headers(cases[case_id]), cases, "Checking")
 
 
 def read_headers(paths: Sequence[Path]) -> list[Header]:
@@ -67,10 +62,8 @@ def read_case(case_id: str, paths: Sequence[Path], orientation: str = "RAS") -> 
     Returns:
         float32 (channels, z, y, x) in `orientation`, and nnU-Net's properties.
     """
-    try:
+    with naming(case_id):
         return read_sequences(paths, orientation)
-    except UmcfError as error:
-        raise UmcfError(f"Case {case_id}: {error}") from None
 
 
 def read_sequences(paths: Sequence[Path], orientation: str = "RAS") -> tuple[np.ndarray, dict[str, Any]]:

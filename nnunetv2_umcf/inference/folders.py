@@ -1,14 +1,35 @@
-"""The output folder of a prediction: what may go there, what is there already, and the records beside the masks."""
+"""The output folder of a prediction: what may go there, and the record of what made each mask.
 
+A folder holds the masks of one model. Files are deleted before the record changes, and entered before they are
+written, so that this holds after a kill at any point.
+"""
+
+import hashlib
+import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import read_json, write_json
 from nnunetv2_umcf.files.images import is_whole
+from nnunetv2_umcf.files.results import RECORD
+from text_priors.errors import name_some
 
 DATA_FOLDERS = ("imagesTr", "imagesTs", "labelsTr", "labelsTs", "gt_segmentations")
+STOCK_RECORD = "predict_from_raw_data_args.json"  # every prediction leaves one, nnU-Net's own too
+FORMAT = 1
+
+Origin = dict[str, Any]  # all that a mask depends on beside the model: its images, its report and the options
+
+
+def digest_of_files(*paths: Path) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in paths)).hexdigest()[:16]
 
 
 def refuse_to_overwrite(output: Path) -> None:
@@ -24,9 +45,106 @@ def refuse_to_overwrite(output: Path) -> None:
         )
 
 
-def is_finished(stem: Path, ending: str, with_probabilities: bool) -> bool:
-    has_probabilities = zipfile.is_zipfile(f"{stem}.npz") and Path(f"{stem}.pkl").is_file()
-    return is_whole(Path(f"{stem}{ending}")) and (has_probabilities or not with_probabilities)
+@dataclass(frozen=True)
+class OutputFolder:
+    """Several processes may share one, as under nnU-Net's -num_parts."""
+
+    path: Path
+    model: Mapping[str, Any]
+    ending: str
+
+    def begin(self, wanted: Mapping[str, Origin | None], named: Collection[str]) -> set[str]:
+        """Remove what is out of date, and return the masks that are not.
+
+        Args:
+            wanted: The masks that this process is to make, without their ending. None is a case that is refused.
+            named: The masks of the whole prediction, with those of its other parts.
+        """
+        refuse_to_overwrite(self.path)
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self._record() as record:
+            cases, other_model = record["cases"], record["model"] != self.model
+            doomed = {*wanted, *(cases if other_model else ())}
+            self._require_predicted(doomed, cases)
+            if others := sorted(name for name in doomed - {*named} if self._files(name)[0].exists()):
+                raise UmcfError(
+                    f"{self.path} holds masks of {name_some(others)} that another model made, or that do not record "
+                    "their model. This prediction would be mixed with them. Name a new folder."
+                )
+            current = {
+                name for name, origin in wanted.items() if origin and origin == cases.get(name, {}).get("origin")
+            }
+            current = set() if other_model else {name for name in current if is_whole(self._files(name)[0])}
+            for name in doomed - current:
+                self._remove(name)
+                cases.pop(name, None)
+            busy = tuple(f".partial-{name}." for name in cases.keys() - wanted.keys() if "mask" not in cases[name])
+            for draft in self.path.glob(".partial-*"):
+                if not draft.name.startswith(busy):
+                    shutil.rmtree(draft)
+            record["model"] = self.model
+        return current
+
+    def has_probabilities(self, name: str) -> bool:
+        _, probabilities, properties = self._files(name)
+        return zipfile.is_zipfile(probabilities) and properties.is_file()
+
+    @contextmanager
+    def writing(self, name: str, origin: Origin, notes: Mapping[str, Any]) -> Iterator[None]:
+        with self._record() as record:
+            self._require_same_model(record)
+            record["cases"][name] = {"origin": origin, **notes}
+        yield
+        with self._record() as record:
+            if record["model"] != self.model:
+                self._remove(name)
+            self._require_same_model(record)
+            record["cases"][name]["mask"] = digest_of_files(self._files(name)[0])
+
+    def describe(self, files: Mapping[str, object]) -> None:
+        """Write JSON files beside the masks."""
+        with self._record():
+            for name, content in files.items():
+                write_json(content, self.path / name)
+
+    def _files(self, name: str) -> list[Path]:
+        return [self.path / f"{name}{ending}" for ending in (self.ending, ".npz", ".pkl")]
+
+    def _remove(self, name: str) -> None:
+        for path in self._files(name):
+            path.unlink(missing_ok=True)
+
+    def _require_predicted(self, names: Collection[str], cases: Mapping[str, Any]) -> None:
+        def is_precious(name: str) -> bool:
+            mask = self._files(name)[0]
+            if name not in cases or not mask.exists():
+                return mask.exists()
+            return "mask" in cases[name] and cases[name]["mask"] != digest_of_files(mask) and is_whole(mask)
+
+        if precious := sorted(self._files(name)[0].name for name in filter(is_precious, names)):
+            raise UmcfError(
+                f"{self.path} holds masks that no prediction wrote, or that were edited since: {name_some(precious)}. "
+                "They would be overwritten. Name a new folder, or move them."
+            )
+
+    def _require_same_model(self, record: Mapping[str, Any]) -> None:
+        if record["model"] != self.model:
+            raise UmcfError(f"Another model has begun to predict into {self.path}. Give each a folder of its own.")
+
+    @contextmanager
+    def _record(self) -> Iterator[dict[str, Any]]:
+        """The record, which is written back unless the block fails."""
+        with FileLock(self.path / f".{RECORD}.lock"):
+            record = read_json(self.path / RECORD) if (self.path / RECORD).exists() else self._unrecorded()
+            if record["format"] > FORMAT:
+                raise UmcfError(f"{self.path} was written by a later release. Upgrade, or name a new folder.")
+            yield record
+            write_json(record, self.path / RECORD)
+
+    def _unrecorded(self) -> dict[str, Any]:
+        """Stock nnU-Net says that a folder holds predictions, but not whose."""
+        masks = self.path.glob(f"[!.]*{self.ending}") if (self.path / STOCK_RECORD).exists() else ()
+        return {"format": FORMAT, "model": None, "cases": {mask.name.removesuffix(self.ending): {} for mask in masks}}
 
 
 def note_reports(folder: Path, had_report: Mapping[str, bool], part: int | None = None) -> str:

@@ -18,12 +18,13 @@ def run_pipeline(
     write: Callable[[str, Any], Result],
     readers: int = 1,
     writers: int = 1,
+    known_faults: Sequence[str] = (),
 ) -> list[Result]:
     """Take each case through the three stages; only `compute` runs on the calling thread.
 
     A case that is refused does not hold up the others: all refusals are raised together at the end.
     """
-    results, faults = [], []
+    results, faults = [], list(known_faults)
     with ThreadPoolExecutor(readers) as reading, ThreadPoolExecutor(writers) as writing:
         ahead = deque(reading.submit(read, case_id) for case_id in case_ids[:readers])
         behind: deque[Future[Result]] = deque()

@@ -1,42 +1,44 @@
 """nnU-Net's predictor interface over our engine: the same arguments and outputs, and each case's own report."""
 
+import hashlib
 import json
-import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import available_cpus, refuse
-from nnunetv2_umcf.files.cases import find_cases
-from nnunetv2_umcf.files.datasets import write_json
+from nnunetv2_umcf.errors import UmcfError, naming
+from nnunetv2_umcf.files.batch import available_cpus, map_cases, refuse, try_cases
+from nnunetv2_umcf.files.cases import try_find_cases
 from nnunetv2_umcf.files.grid import Grid
-from nnunetv2_umcf.files.images import check_headers, clean_sequences
+from nnunetv2_umcf.files.images import clean_sequences, read_headers
 from nnunetv2_umcf.files.results import FINAL
-from nnunetv2_umcf.inference import folders
-from nnunetv2_umcf.inference.engine import Engine
+from nnunetv2_umcf.inference.engine import Engine, Predicted, Prepared
 from nnunetv2_umcf.inference.export import Segmented, reorient_case, save
+from nnunetv2_umcf.inference.folders import STOCK_RECORD, Origin, OutputFolder, digest_of_files, note_reports
 from nnunetv2_umcf.inference.pipeline import run_pipeline
 from nnunetv2_umcf.model.device import limit_torch_threads
-from text_priors import CACHE_NAME, Prior, encode_reports, load_priors
+from nnunetv2_umcf.priors import case_priors
+from text_priors import Prior, ReportSource, encode_reports
 
 Source = str | Path | Sequence[Sequence[str]]
 Destination = str | Path | Sequence[str] | None
 
 
+Cases = dict[str, list[Path]]
+
+
 @dataclass
 class UmcfPredictor:
-    """Predicts with our models and with stock ones. `reports` names a folder or table, in place of <case>.txt."""
+    """Predicts with our models and with stock ones."""
 
     engine: Engine
-    reports: Path | None = None
+    reports: ReportSource | Path | None = None  # a folder or table, in place of <case>.txt
+    report: str | None = None  # the text itself, for a single case
 
     def predict_from_files(
         self,
@@ -53,49 +55,64 @@ class UmcfPredictor:
         arguments = {name: value for name, value in locals().items() if name != "self"}
         source, destination = list_of_lists_or_source_folder, output_folder_or_list_of_truncated_output_files
         limit_torch_threads()
-        ending, all_cases = self.engine.plan.dataset_json["file_ending"], self.find_cases(source)
-        stems = _output_stems(list(all_cases), destination)
-        for folder in {stem.parent for stem in stems.values()}:
-            folders.refuse_to_overwrite(folder)
-        inputs = {path.resolve() for files in all_cases.values() for path in files}
-        masks = (Path(f"{stem}{ending}").resolve() for stem in stems.values())
-        refuse([f"The mask {mask} would overwrite an input image. Rename it." for mask in masks if mask in inputs])
-        cases = dict(list(all_cases.items())[part_id::num_parts])
-        if stems and not overwrite:
-            cases = {c: f for c, f in cases.items() if not folders.is_finished(stems[c], ending, save_probabilities)}
-        print(f"Predicting {len(cases)} of the {len(all_cases)} cases.")
-        check_headers(cases)
-        priors = self.find_priors(source, all_cases) if cases else {}
+        all_cases, faults = self._try_find_cases(source)
+        stems = _output_stems(all_cases, destination, self._ending)
+        share = list(all_cases)[part_id::num_parts]
+        complete = [case_id for case_id in share if all_cases[case_id]]
+        doubts, header_faults = try_cases(lambda case_id: self._check_headers(all_cases[case_id]), complete, "Checking")
+        cases, faults = {case_id: all_cases[case_id] for case_id in doubts}, faults + header_faults
+        priors = self.find_priors(source, all_cases)
+        origins = map_cases(lambda case_id: self._origin(cases[case_id], priors.get(case_id)), cases, "Reading")
 
-        if stems:
-            output = next(iter(stems.values())).parent
-            output.mkdir(parents=True, exist_ok=True)
-            write_json(json.loads(json.dumps(arguments, default=str)), output / "predict_from_raw_data_args.json")
-            write_json(self.engine.plan.dataset_json, output / "dataset.json")
-            write_json(self.engine.plan.plans.plans, output / "plans.json")
+        model, name_of = self.engine.describe_model(), {case_id: stem.name for case_id, stem in stems.items()}
+        folders = {case_id: OutputFolder(stem.parent, model, self._ending) for case_id, stem in stems.items()}
+        for folder, case_ids in _by_folder(folders):
+            own = [case_id for case_id in case_ids if case_id in share]
+            current = folder.begin({name_of[c]: origins.get(c) for c in own}, [name_of[c] for c in case_ids])
+            plan, stock_record = self.engine.plan, json.loads(json.dumps(arguments, default=str))
+            folder.describe(
+                {STOCK_RECORD: stock_record, "dataset.json": plan.dataset_json, "plans.json": plan.plans.plans}
+            )
             if self.engine.encoder:
-                part = part_id if num_parts > 1 else None
-                print(folders.note_reports(output, {case_id: case_id in priors for case_id in cases}, part))
+                had_report = {name_of[case_id]: case_id in priors for case_id in own if case_id in cases}
+                print(note_reports(folder.path, had_report, part_id if num_parts > 1 else None))
+            for case_id in () if overwrite else own:
+                if name_of[case_id] in current and (
+                    not save_probabilities or folder.has_probabilities(name_of[case_id])
+                ):
+                    del cases[case_id]
+
+        order = ", ".join(f"_{number:04d} {name}" for number, name in enumerate(self.engine.channel_names))
+        print(f"Predicting {len(cases)} of the {len(all_cases)} cases. The model's channels are {order}.")
         places = {case_id: place for place, case_id in enumerate(cases, 1)}
 
-        def compute(case_id: str, case: tuple[Tensor, dict]) -> tuple[Tensor, dict]:
+        def read(case_id: str) -> Prepared:
+            image, properties = self.engine.read(case_id, cases[case_id])
+            with naming(case_id):
+                case = self.engine.prepare(image, properties)
+            return case._replace(doubts=[*doubts[case_id], *case.doubts])
+
+        def compute(case_id: str, case: Prepared) -> tuple[Prepared, Predicted]:
             print(f"{case_id} ({places[case_id]} of {len(cases)})", flush=True)
-            try:
-                return self.engine.predict_case(*case, [priors.get(case_id)])[0], case[1]
-            except UmcfError as error:
-                raise UmcfError(f"Case {case_id}: {error}") from None
+            _print_notes(case)
+            with naming(case_id):
+                return case, self.engine.predict_case(case, priors.get(case_id))
 
-        def write(case_id: str, predicted: tuple[Tensor, dict]) -> Any:
-            result = self._as_the_plans_read(self._restore(*predicted, save_probabilities), cases[case_id][0])
-            return self._deliver(result, stems.get(case_id))
-
-        def read(case_id: str) -> tuple[Tensor, dict]:
-            return self.engine.plan.preprocess(*self.engine.read(case_id, cases[case_id]))
+        def write(case_id: str, done: tuple[Prepared, Predicted]) -> Any:
+            case, predicted = done
+            result = self._as_the_plans_read(self._restore(case, predicted, save_probabilities), cases[case_id][0])
+            if not stems:
+                return self._deliver(result, None)
+            notes = {"doubts": case.doubts, "background_cleared": case.cleared, "agreement": predicted.agreement}
+            with folders[case_id].writing(name_of[case_id], origins[case_id], notes):
+                return self._deliver(result, stems[case_id])
 
         # On a CPU the network has use for every core, so more threads would only hold more cases in memory.
         most = 1 if self.engine.device.type == "cpu" else available_cpus()
-        threads = [min(max(n, 1), most) for n in (num_processes_preprocessing, num_processes_segmentation_export)]
-        return run_pipeline(list(cases), read, compute, write, *threads)
+        readers, writers = (
+            min(max(n, 1), most) for n in (num_processes_preprocessing, num_processes_segmentation_export)
+        )
+        return run_pipeline(list(cases), read, compute, write, readers, writers, faults)
 
     def predict_from_files_sequential(
         self,
@@ -128,14 +145,11 @@ class UmcfPredictor:
         wanted = self.engine.facts.orientation if self.engine.facts else given
         image, properties = reorient_case(input_image.astype(np.float32), image_properties, wanted)
         clean_sequences(image, self.engine.channel_names)
-        prior = (
-            encode_reports({"case": report}, self.engine.encoder).get("case")
-            if report and self.engine.encoder
-            else None
-        )
-        data, properties = self.engine.plan.preprocess(image, properties)
-        (logits,) = self.engine.predict_case(data, properties, [prior])
-        result = self._restore(logits, properties, save_or_return_probabilities)
+        doubts = self.engine.checker.check_header(Grid.of(image, properties))
+        prior = self._prior_of(report)
+        case = self.engine.prepare(image, properties)
+        _print_notes(case._replace(doubts=[*doubts, *case.doubts]))
+        result = self._restore(case, self.engine.predict_case(case, prior), save_or_return_probabilities)
         return self._deliver(result.reoriented(given), Path(output_file_truncated) if output_file_truncated else None)
 
     def predict_from_list_of_npy_arrays(
@@ -159,48 +173,70 @@ class UmcfPredictor:
             for image, properties, stem, report in cases
         ]
 
-    def find_cases(self, source: Source) -> dict[str, list[Path]]:
-        ending = self.engine.plan.dataset_json["file_ending"]
-        if isinstance(source, str | Path):
-            return find_cases(Path(source), self.engine.channel_names, ending)
-        cases, faults = {}, [] if source else ["The list of cases is empty."]
-        for names in source:
-            files = [Path(name) for name in names]
-            case_id = files[0].name.rpartition("_")[0] or files[0].name
-            if case_id in cases:
-                case_id = str(files[0])  # such as patient_1/image_0000.nii.gz, for a list of output names
-            if len(files) != len(self.engine.channel_names):
-                faults.append(
-                    f"Case {case_id} has {len(files)} files, but the model needs {self.engine.channel_names}."
-                )
-            cases[case_id] = files
+    def find_cases(self, source: Source) -> Cases:
+        cases, faults = self._try_find_cases(source)
         refuse(faults)
         return cases
 
-    def find_priors(self, source: Source, cases: Mapping[str, Sequence[Path]]) -> dict[str, Prior]:
-        """The priors of the cases that have a report, from the cache and the reports in each image folder."""
+    def find_priors(self, source: Source, cases: Cases) -> dict[str, Prior]:
+        """The priors of the cases that have a report."""
+        if self.report is not None:
+            if len(cases) > 1:
+                raise UmcfError(f"--report is one case's, but {source} holds {len(cases)}. Use --reports for several.")
+            return {case_id: prior for case_id in cases if (prior := self._prior_of(self.report))}
         if self.engine.encoder is None:
             if self.reports:
-                raise UmcfError(
-                    f"{self.engine.trainer_name} takes no text, so it cannot use {self.reports}. Leave it out."
-                )
+                raise self._takes_no_text()
             return {}
-        by_folder, priors = defaultdict(list), {}
-        for case_id, files in cases.items():
-            by_folder[Path(source) if isinstance(source, str | Path) else files[0].parent].append(case_id)
-        for folder, case_ids in by_folder.items():
-            cache, chosen = folder / CACHE_NAME, self.reports is not None
-            with TemporaryDirectory() as scratch:
-                if chosen:  # on a copy: a cache remembers chosen reports, and later predictions would use them unasked
-                    cache = Path(shutil.copy(cache, scratch)) if cache.exists() else Path(scratch, CACHE_NAME)
-                found = load_priors(cache, case_ids, self.reports or folder, self.engine.encoder, chosen=chosen)
-            if found.reports.near_misses:
-                print(found.reports.summary())
-            priors.update(found.cases)
-        return priors
+        folder = Path(source) if isinstance(source, str | Path) else None
+        known = {case_id: files for case_id, files in cases.items() if files or folder}
+        return case_priors(known, folder, self.engine.encoder, self.reports)
 
-    def _restore(self, logits: Tensor, properties: dict[str, Any], with_probabilities: bool) -> Segmented:
-        return Segmented(*self.engine.plan.restore(logits, properties, with_probabilities), properties)
+    @property
+    def _ending(self) -> str:
+        return self.engine.plan.dataset_json["file_ending"]
+
+    def _try_find_cases(self, source: Source) -> tuple[Cases, list[str]]:
+        """A faulty case has no files."""
+        names = self.engine.channel_names
+        if isinstance(source, str | Path):
+            return try_find_cases(Path(source), names, self._ending)
+        if not source:
+            raise UmcfError("The list of cases is empty.")
+        cases: Cases = {}
+        faults = []
+        for files in ([*map(Path, paths)] for paths in source):
+            case_id = files[0].name.rpartition("_")[0] or files[0].name
+            if case_id in cases:
+                case_id = str(files[0])  # such as patient_1/image_0000.nii.gz, for a list of output names
+            cases[case_id] = files if len(files) == len(names) else []
+            if not cases[case_id]:
+                faults.append(f"Case {case_id} has {len(files)} files, but the model needs {names}.")
+        return cases, faults
+
+    def _check_headers(self, files: Sequence[Path]) -> list[str]:
+        return self.engine.checker.check_header(read_headers(files)[0].grid)
+
+    def _origin(self, files: Sequence[Path], prior: Prior | None) -> Origin:
+        report = prior and hashlib.sha256(repr(prior.phrases).encode()).hexdigest()[:16]
+        return {"images": digest_of_files(*files), "report": report, **self.engine.describe_options()}
+
+    def _prior_of(self, report: str | None) -> Prior | None:
+        if not report:
+            return None
+        if self.engine.encoder is None:
+            raise self._takes_no_text()
+        prior = encode_reports({"case": report}, self.engine.encoder).get("case")
+        if prior is None:
+            print("The report states no finding, so the generic prior is used.")
+        return prior
+
+    def _takes_no_text(self) -> UmcfError:
+        return UmcfError(f"{self.engine.trainer_name} takes no text, so it cannot use a report. Leave that out.")
+
+    def _restore(self, case: Prepared, predicted: Predicted, with_probabilities: bool) -> Segmented:
+        restored = self.engine.plan.restore(predicted.logits, case.properties, with_probabilities)
+        return Segmented(*restored, case.properties)
 
     def _as_the_plans_read(self, result: Segmented, image_file: Path) -> Segmented:
         """Ensembling adds up the arrays of several models and writes them with the plans' reader."""
@@ -214,7 +250,7 @@ class UmcfPredictor:
     def _deliver(self, result: Segmented, stem: Path | None) -> Any:
         if stem is None:
             return result.mask if result.probabilities is None else (result.mask, result.probabilities)
-        return save(result, stem, self.engine.plan.dataset_json["file_ending"])
+        return save(result, stem, self._ending)
 
 
 def load_predictor(
@@ -222,9 +258,11 @@ def load_predictor(
     folds: Sequence[int | str] | None = None,
     *,
     checkpoint: str = FINAL,
-    reports: Path | None = None,
+    reports: ReportSource | Path | None = None,
     fast: bool = False,
+    exact: bool = False,
     mirror: bool = True,
+    trust_inputs: bool = False,
     device: str | None = None,
 ) -> UmcfPredictor:
     """A predictor for a model's folder, with all its finished folds unless `folds` names some."""
@@ -234,15 +272,39 @@ def load_predictor(
         raise UmcfError(f"There is no device {device!r} here. Choose from: {', '.join(devices)}.")
     limit_torch_threads()
     engine = Engine.load(Path(model), folds, checkpoint, torch.device(device or devices[0]))
-    engine.fast, engine.window = fast, engine.window if mirror else replace(engine.window, mirror_axes=())
+    engine.scheme = "exact" if exact else "fast" if fast else engine.scheme
+    engine.trust_inputs = trust_inputs
+    if not mirror:
+        engine.window = replace(engine.window, mirror_axes=())
     return UmcfPredictor(engine, reports)
 
 
-def _output_stems(case_ids: list[str], destination: Destination) -> dict[str, Path]:
+def _output_stems(cases: Cases, destination: Destination, ending: str) -> dict[str, Path]:
     if destination is None:
         return {}
     if isinstance(destination, str | Path):
-        if twice := [case_id for case_id in case_ids if Path(case_id).name != case_id]:
+        if twice := [case_id for case_id in cases if Path(case_id).name != case_id]:
             raise UmcfError(f"{twice[0]} has the name of another case. Give a list of output names, or rename it.")
-        return {case_id: Path(destination, case_id) for case_id in case_ids}
-    return dict(zip(case_ids, map(Path, destination), strict=True))
+        stems = {case_id: Path(destination, case_id) for case_id in cases}
+    else:
+        stems = dict(zip(cases, map(Path, destination), strict=True))
+    inputs = {path.resolve() for files in cases.values() for path in files}
+    masks = [Path(f"{stem}{ending}").resolve() for stem in stems.values()]
+    refuse([f"The mask {mask} would overwrite an input image. Rename it." for mask in masks if mask in inputs])
+    if len(set(masks)) < len(masks):
+        raise UmcfError("Two cases have the same output name. Give each its own.")
+    return stems
+
+
+def _by_folder(folders: Mapping[str, OutputFolder]) -> list[tuple[OutputFolder, list[str]]]:
+    case_ids = defaultdict(list)
+    for case_id, folder in folders.items():
+        case_ids[folder.path].append(case_id)
+    return [(folders[ids[0]], ids) for ids in case_ids.values()]
+
+
+def _print_notes(case: Prepared) -> None:
+    if case.cleared:
+        print(f"  The background of {', '.join(case.cleared)} was not 0, and was cleared.")
+    for doubt in case.doubts:
+        print(f"  WARNING: {doubt}")

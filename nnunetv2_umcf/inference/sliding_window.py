@@ -13,7 +13,6 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from nnunetv2_umcf.frame import mirror, shift
-from nnunetv2_umcf.networks.precision import mixed_precision
 
 Forward = Callable[[Tensor, Tensor], Tensor]  # (tiles, their frames) -> logits
 View = tuple[tuple[int, ...], tuple[int, ...]]  # a tile's corner, and the axes along which it is flipped
@@ -28,6 +27,11 @@ class SlidingWindow:
     progress: bool = False
     batch_size: int = 1  # halved whenever the device runs out of memory
 
+    @property
+    def flips(self) -> list[tuple[int, ...]]:
+        axes = self.mirror_axes
+        return [flip for count in range(len(axes) + 1) for flip in itertools.combinations(axes, count)]
+
     def corners(self, shape: Sequence[int]) -> list[tuple[int, ...]]:
         """Evenly spread tiles, at most `step` apart, over a volume that is at least one tile large."""
         starts = [
@@ -35,6 +39,9 @@ class SlidingWindow:
             for size, tile in zip(shape, self.tile_size, strict=True)
         ]
         return list(itertools.product(*starts))
+
+    def views(self, shape: Sequence[int]) -> list[View]:
+        return list(itertools.product(self.corners(shape), self.flips))
 
     def weights(self, device: torch.device) -> Tensor:
         """A Gaussian about the tile's centre, with a sigma of an eighth of the tile."""
@@ -47,46 +54,62 @@ class SlidingWindow:
     @torch.inference_mode()
     def __call__(self, forward: Forward, image: Tensor, frame: np.ndarray, device: torch.device) -> Tensor:
         """Predict (channels, *shape) on `device`. The logits are summed where `image` lies, and returned there."""
-        missing = np.maximum(np.subtract(self.tile_size, image.shape[1:]), 0)
-        before, original = missing // 2, image.shape[1:]
+        canvas = Canvas(self, forward, image, frame, device)
+        canvas.look(self.views(canvas.shape), self.weights(image.device))
+        return canvas.result()
+
+
+class Canvas:
+    """The weighted sum of the views of one volume, which is padded to at least a tile."""
+
+    def __init__(
+        self, window: SlidingWindow, forward: Forward, image: Tensor, frame: np.ndarray, device: torch.device
+    ) -> None:
+        missing = np.maximum(np.subtract(window.tile_size, image.shape[1:]), 0)
+        before = missing // 2
+        self._original = _box(before.tolist(), image.shape[1:])
         if missing.any():
             image = functional.pad(image, np.stack([before, missing - before], axis=1)[::-1].ravel().tolist())
+        self.window, self.forward, self.device = window, forward, device
+        self.image, self.frame, self.shape = image, frame @ shift(-before), tuple(image.shape[1:])
+        self.total: Tensor | None = None
+        self.weight = image.new_zeros(self.shape)
 
-        axes = self.mirror_axes
-        flips = [flip for count in range(len(axes) + 1) for flip in itertools.combinations(axes, count)]
-        views = list(itertools.product(self.corners(image.shape[1:]), flips))
-        frames = np.stack([frame @ shift(corner - before) @ mirror(self.tile_size, flip) for corner, flip in views])
-        view_frames = torch.tensor(frames, dtype=torch.float32, device=device)
+    def add(self, logits: Tensor, weights: Tensor, corner: Sequence[int] = (0, 0, 0)) -> None:
+        if self.total is None:
+            self.total = self.image.new_zeros(len(logits), *self.shape)
+        box = _box(corner, logits.shape[1:])
+        self.total[box].addcmul_(logits, weights)
+        self.weight[box].add_(weights)
 
-        weights = self.weights(image.device)
-        total, total_weight = torch.empty(0), image.new_zeros(image.shape[1:])
-        for start, batch, logits in self._passes(forward, image, views, view_frames):
-            if start == 0:
-                total = image.new_zeros(logits.shape[1], *image.shape[1:])
-            for view, (box, flip) in zip(logits, batch, strict=True):
-                total[box].addcmul_(view.flip(flip), weights)
-                total_weight[box].add_(weights)
-        return total.div_(total_weight)[_box(before.tolist(), original)]
+    def look(self, views: Sequence[View], weights: Tensor) -> None:
+        for (corner, flip), logits in self._passes(views) if views else ():
+            self.add(logits.flip([axis + 1 for axis in flip]), weights, corner)
 
-    def _passes(
-        self, forward: Forward, image: Tensor, views: Sequence[View], frames: Tensor
-    ) -> Iterator[tuple[int, list[tuple[tuple, list[int]]], Tensor]]:
-        """For each batch: its first view's number, its boxes and flips, and its logits."""
-        start, size = 0, self.batch_size
-        with tqdm(total=len(views), disable=not self.progress, delay=2, leave=False) as progress:
-            while start < len(views):
-                chosen = slice(start, start + size)
-                batch = [(_box(corner, self.tile_size), [axis + 1 for axis in flip]) for corner, flip in views[chosen]]
+    def mean(self) -> Tensor:
+        assert self.total is not None
+        return self.total / self.weight
+
+    def result(self) -> Tensor:
+        """The mean without the padding. It takes the sum's place."""
+        assert self.total is not None
+        return self.total.div_(self.weight)[self._original]
+
+    def _passes(self, views: Sequence[View]) -> Iterator[tuple[View, Tensor]]:
+        tile, start, size = self.window.tile_size, 0, self.window.batch_size
+        affines = np.stack([self.frame @ shift(corner) @ mirror(tile, flip) for corner, flip in views])
+        frames = torch.tensor(affines, dtype=torch.float32, device=self.device)
+        with tqdm(total=len(views), disable=not self.window.progress, delay=2, leave=False) as progress:
+            while batch := views[start : start + size]:
                 try:
-                    tiles = torch.stack([image[box].flip(flip) for box, flip in batch]).to(frames.device)
-                    with mixed_precision(frames.device):
-                        logits = forward(tiles, frames[chosen]).to(image.device)
+                    tiles = [self.image[_box(corner, tile)].flip([axis + 1 for axis in flip]) for corner, flip in batch]
+                    logits = self.forward(torch.stack(tiles).to(self.device), frames[start : start + size])
                 except torch.OutOfMemoryError:
                     if size == 1:
                         raise
                     size //= 2
                     continue
-                yield start, batch, logits
+                yield from zip(batch, logits.to(self.image.device), strict=True)
                 start += len(batch)
                 progress.update(len(batch))
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.errors import UmcfError, naming
 from nnunetv2_umcf.evaluation.overlap import region_mask
 from nnunetv2_umcf.files.datasets import label_regions
 from nnunetv2_umcf.files.grid import Grid, reorient
@@ -48,20 +48,22 @@ def explain(predictor: UmcfPredictor, images: Path, case_id: str) -> Explanation
     prior = predictor.find_priors(images, cases).get(case_id)
     image, properties = engine.read(case_id, cases[case_id])
     orientation = Grid.of(image, properties).orientation
-    data, properties = plan.preprocess(image, properties)
+    with naming(case_id):
+        case = engine.prepare(image, properties)
+    data, properties = case.data, case.properties
     text, attention = engine.text_of(prior), []
 
     def forward(tiles: Tensor, frames: Tensor) -> Tensor:
-        ((logits, fused),) = network.under_each(tiles, [text.expand(len(tiles))], frames)
+        logits, fused = network.segment(tiles, text.expand(len(tiles)), frames)
         tumour = fused.head_logits[:, -1].sigmoid().amax(1, keepdim=True)
-        attention.append((fused.phrase_attention * tumour).sum((0, 2, 3, 4)))
+        attention.append((fused.phrase_attention * tumour).float().sum((0, 2, 3, 4)))
         maps = torch.cat([fused.semantic_field[:, None], fused.gate_weights], dim=1)
         maps = functional.interpolate(maps, tiles.shape[2:], mode="trilinear")
-        return torch.cat([logits.float(), maps], dim=1)
+        return torch.cat([logits.float(), maps.float()], dim=1)
 
     plans, streams = plan.plans, network.fusion.options.streams
     frame = plan.frame(properties, data.shape[1:])
-    logits, maps = engine.average(forward, data, frame).tensor_split([-1 - len(streams)])
+    logits, maps = engine.average(forward, case).tensor_split([-1 - len(streams)])
     shares = functional.normalize(torch.stack(attention).sum(0), p=1, dim=0).tolist()
 
     def in_ras(volume: Tensor) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tqdm import tqdm
 from nnunetv2_umcf.brats.editions import patient_of
 from nnunetv2_umcf.brats.labels import recorded_edition, relabel
 from nnunetv2_umcf.brats.mask_folders import open_references
-from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.errors import UmcfError, naming
 from nnunetv2_umcf.evaluation.folds import finished_folds, validated_cases
 from nnunetv2_umcf.evaluation.intervals import Interval, paired_interval
 from nnunetv2_umcf.evaluation.overlap import region_dice
@@ -24,7 +25,7 @@ from nnunetv2_umcf.files.results import VALIDATION
 from nnunetv2_umcf.files.volumes import Header, read_header
 from nnunetv2_umcf.frame import case_frame
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
-from text_priors import EncoderId, Phrase, Prior, swap_sides
+from text_priors import EncoderId, Phrase, Prior, encode_phrases, swap_sides
 from text_priors.errors import name_some
 
 CONDITIONS = ("true", "shuffled", "side-swapped", "none")
@@ -100,15 +101,15 @@ def _add_cases(
         header = read_header(cases[case_id][0])
         reference = read_reference(case_id, header)
         reference = reorient(reference, header.grid.orientation, Grid.of(image, properties).orientation)
-        data, properties = plan.preprocess(image, properties)
-        texts = [priors.get(case_id), shuffled.get(case_id), swapped.get(case_id), None]
-        effect.dice[case_id] = {
-            condition: region_dice(plan.restore(logits, properties)[0], reference, plan.dataset_json)
-            for condition, logits in zip(CONDITIONS, engine.predict_case(data, properties, texts), strict=True)
-        }
+        with naming(case_id):
+            case = engine.prepare(image, properties)
+        texts = [priors.get(case_id), shuffled.get(case_id), swapped.get(case_id), None] if engine.encoder else [None]
+        masks = [plan.restore(engine.predict_case(case, text).logits, case.properties)[0] for text in texts]
+        scores = [region_dice(mask, reference, plan.dataset_json) for mask in masks]
+        effect.dice[case_id] = dict(zip(CONDITIONS, cycle(scores)))
         named = reported_side(priors[case_id].phrases) if case_id in priors else None
         tumour = np.isin(reference, plan.labels.foreground_labels)
-        if named and OTHER_SIDE[named] == tumour_side(tumour, properties, plan.plans.transpose_forward):
+        if named and OTHER_SIDE[named] == tumour_side(tumour, case.properties, plan.plans.transpose_forward):
             effect.wrong_side[case_id] = named
 
 
@@ -120,15 +121,11 @@ def shuffle_reports(priors: Mapping[str, Prior]) -> dict[str, Prior]:
 
 def swap_reports(priors: Mapping[str, Prior], encoder: EncoderId) -> dict[str, Prior]:
     """Exchange left and right in each phrase's words and in its side."""
-    from text_priors.model import TextEncoder  # imports transformers
-
     phrases = {
         case_id: tuple(Phrase(swap_sides(p.text), p.status, OTHER_SIDE.get(p.side, p.side)) for p in prior.phrases)
         for case_id, prior in priors.items()
     }
-    texts = sorted({phrase.text for case in phrases.values() for phrase in case})
-    vectors = dict(zip(texts, TextEncoder(encoder).encode(texts), strict=True)) if texts else {}
-    return {case_id: Prior(case, np.stack([vectors[p.text] for p in case])) for case_id, case in phrases.items()}
+    return encode_phrases(phrases, encoder)
 
 
 def reported_side(phrases: Sequence[Phrase]) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.model.settings import MODEL_KEY, PREFIX, Settings
+from nnunetv2_umcf.model.settings import MODEL_KEY, OF_PREDICTION, PREFIX, Settings
 from nnunetv2_umcf.networks.context import ignore_context
 from text_priors import EncoderId
 
@@ -28,7 +28,7 @@ _FIXED = {
     1: {**_FIXED_IN_FORMAT_2, "adam_beta2": 0.999, "coarse_weight": 0.5, "batch_dice": "plans"},
     2: _FIXED_IN_FORMAT_2,
 }
-_FREE_TO_CHANGE = ("umcf_tuned_layers",)  # they leave the weights as they are
+_FREE_TO_CHANGE = [PREFIX + name for name in (*OF_PREDICTION, "encoder")]  # the facts hold the encoder itself
 RECORD_NAME = "umcf_record"
 # The keys of a stock configuration that weights depend on, or that a continued run must keep.
 STOCK_KEYS = ("patch_size", "spacing", "batch_size", "normalization_schemes", "use_mask_for_norm", "architecture")
@@ -46,6 +46,8 @@ class ModelFacts:
     generic_phrases: int = 0
     design: dict[str, str | None] | None = None  # the fields of a Design; None if only its trainer can build it
     replaced: dict[str, str] = field(default_factory=dict)  # what a subclass's hooks gave in place of ours
+    scans: dict[str, Any] | None = None  # a Profile of the training scans
+    frame_on_body: bool = False  # whether the patient frame is centred on the body, not on the non-zero voxels
     format: int = FORMAT
 
     @property
@@ -97,7 +99,7 @@ def require_same(stored: Mapping[str, Any], wanted: Mapping[str, Any], what: str
 def _comparable(record: Mapping[str, Any]) -> dict[str, Any]:
     facts, stock = ModelFacts.read(record), {key: record.get(key) for key in STOCK_KEYS}
     settings = {key: value for key, value in recorded_settings(record).as_keys().items() if key not in _FREE_TO_CHANGE}
-    return {**asdict(facts), "encoder": facts.encoder_id, **settings, **stock}
+    return {**asdict(facts), "scans": None, "encoder": facts.encoder_id, **settings, **stock}
 
 
 def attach_record(network: nn.Module, configuration: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from nnunetv2_umcf.errors import UmcfError
 PREFIX = "umcf_"
 MODEL_KEY = PREFIX + "model"  # not a setting: what the trainer found out and the network needs (see record.py)
 STOCK_SETTINGS = ("batch_size", "patch_size")  # under nnU-Net's own keys
-
+OF_PREDICTION = ("tuned_layers", "cpu_bfloat16", "exact")  # a trained model may change these
 
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0", "none")
 
@@ -87,9 +87,12 @@ class Settings:
     random_foreground: bool = _switch(False)
     mirror: tuple[int, ...] = _setting((0, 1, 2), "true, false or axes such as [0,1]", {0, 1, 2}.issuperset, _axes)
     tuned_layers: bool = _switch(True)
+    cpu_bfloat16: bool = _switch(True)
+    exact: bool = _switch(False)
     seed: int = _count(0, least=0)
     warm_start: str = _setting("", "a path", lambda _: True)
 
+    encoder: str = _setting("", "an encoder's name or folder", lambda _: True)
     d: int = _count(256)
     tau: float = _positive(0.1)
     lambda_: float = _share(0.5)

@@ -94,8 +94,11 @@ class Plan:
     def frame(self, properties: Properties, shape: Sequence[int]) -> np.ndarray:
         return case_frame(properties, self.plans.transpose_forward, shape)
 
-    def preprocess(self, image: np.ndarray, properties: Properties) -> tuple[Tensor, Properties]:
-        """nnU-Net's search for holes is slow, so it gets only the box that it would crop to."""
+    def preprocess(self, image: np.ndarray, properties: Properties) -> tuple[np.ndarray, np.ndarray, Properties]:
+        """Also returns a map that is negative outside the non-zero mask.
+
+        nnU-Net's search for holes is slow, so it gets only the box that it would crop to.
+        """
         preprocessor, box = self.configuration.preprocessor_class(verbose=False), _nonzero_box(image)
         if type(preprocessor) is not DefaultPreprocessor:
             box = [[0, size] for size in image.shape[1:]]
@@ -104,7 +107,7 @@ class Plan:
         if cropped.shape != image.shape:
             properties["shape_before_cropping"] = tuple(image.shape[1 + axis] for axis in self.plans.transpose_forward)
             properties["bbox_used_for_cropping"] = [box[axis] for axis in self.plans.transpose_forward]
-        return torch.from_numpy(np.ascontiguousarray(data[0])), properties
+        return data[0], data[1], properties
 
     def restore(
         self, logits: Tensor, properties: Properties, with_probabilities: bool = False

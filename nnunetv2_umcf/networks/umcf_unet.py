@@ -4,7 +4,6 @@ Both take over the `encoder` and `decoder` of any U-Net, so that its checkpoints
 return the decoder's output together with the head's logits; in eval mode, the decoder's output alone.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -25,15 +24,14 @@ class UmcfUNet(nn.Module):
 
     def forward(self, image: Tensor, prior: TextPrior, frame: Tensor) -> Tensor | list[Tensor] | WithHead:
         """Segment `image`; `frame` (batch, 4, 4) takes its voxels to patient coordinates."""
-        ((logits, fused),) = self.under_each(image, [prior], frame)
+        logits, fused = self.segment(image, prior, frame)
         return WithHead(logits, fused.head_logits) if self.training else logits
 
-    def under_each(self, image: Tensor, priors: Sequence[TextPrior], frame: Tensor) -> list[tuple[Tensor, Fused]]:
-        """The decoder's output and the fusion's, under each prior. The encoder sees no text, so it runs once."""
+    def segment(self, image: Tensor, prior: TextPrior, frame: Tensor) -> tuple[Tensor | list[Tensor], Fused]:
+        """The decoder's output, and all that the fusion gave."""
         *skips, bottleneck = self.encoder(image)
-        frame = coarsen_frame(frame, image.shape[2:], bottleneck.shape[2:])
-        fusions = [self.fusion(bottleneck, prior, frame) for prior in priors]
-        return [(self.decoder([*skips, fused.features]), fused) for fused in fusions]
+        fused = self.fusion(bottleneck, prior, coarsen_frame(frame, image.shape[2:], bottleneck.shape[2:]))
+        return self.decoder([*skips, fused.features]), fused
 
 
 class HeadOnlyUNet(nn.Module):

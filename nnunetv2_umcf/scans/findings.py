@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nnunetv2_umcf.errors import UmcfError
 
-TRUST_HINT = "If the scans are right as they are, pass --trust-inputs."
+TRUST_HINT = "If the scans are right as they are, give umcf's command the option --trust-inputs."
 
 
 class Finding(NamedTuple):

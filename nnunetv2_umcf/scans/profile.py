@@ -1,13 +1,12 @@
 """What a model's training scans look like. It holds only averages over cases, and so nothing of a single patient."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.batch import map_cases
 from nnunetv2_umcf.scans.measures import Measures, measure
 
 FORMAT = 1
@@ -75,18 +74,6 @@ class Profile:
 def measure_preprocessed(data: np.ndarray, seg: np.ndarray, spacing: Sequence[float]) -> Measures:
     """For what nnU-Net's preprocessing gives. Its `seg` is negative outside the non-zero mask, even without labels."""
     return measure(np.asarray(data[:]), np.asarray(seg[0]) >= 0, spacing)
-
-
-def profile_preprocessed(
-    load_case: Callable[[str], Sequence[Any]], case_ids: Sequence[str], spacing: Sequence[float]
-) -> Profile | None:
-    """The profile of an nnU-Net dataset's preprocessed cases, given its `load_case` and its configuration's spacing."""
-
-    def measure_case(case_id: str) -> Measures:
-        data, seg, *_ = load_case(case_id)
-        return measure_preprocessed(data, seg, spacing)
-
-    return Profile.of(list(map_cases(measure_case, spread_over(case_ids), "Measuring the scans").values()))
 
 
 def spread_over(case_ids: Sequence[str]) -> list[str]:

@@ -4,18 +4,24 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from nibabel import aff2axcodes
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.datasets import Dataset, has_raw_data
-from nnunetv2_umcf.frame import affine, axis_directions
+from nnunetv2_umcf.files.batch import map_cases
+from nnunetv2_umcf.files.datasets import Dataset
+from nnunetv2_umcf.frame import BODY_KEY, affine, axis_directions
 from nnunetv2_umcf.fusion import UMCF, TextPrior
 from nnunetv2_umcf.inference.text import stack_priors
+from nnunetv2_umcf.priors import training_priors
+from nnunetv2_umcf.scans.body import find_body
+from nnunetv2_umcf.scans.measures import Measures
+from nnunetv2_umcf.scans.profile import Profile, measure_preprocessed, spread_over
 from nnunetv2_umcf.training.patches import Cases, opened
-from text_priors import CACHE_NAME, load_priors
+from text_priors import EncoderId
 from text_priors.errors import name_some
 
 
@@ -53,13 +59,39 @@ class Split:
                     codes[case_id] = "".join(aff2axcodes(affine(axis_directions(properties), 0)))
         return Counter(code for _, code in sorted(codes.items())).most_common(1)[0][0]
 
+    def profile(self, spacing: Sequence[float]) -> dict[str, Any] | None:
+        """What the training scans look like, for the model's record."""
+
+        def measure(case_id: str) -> Measures:
+            with opened(self.training, case_id) as (image, labels, _):
+                return measure_preprocessed(image, labels, spacing)
+
+        measured = map_cases(measure, spread_over(self.training.identifiers), "Measuring the scans")
+        profile = Profile.of(list(measured.values()))
+        return profile.as_json() if profile else None
+
+
+class WithBodies:
+    """Cases whose properties say where the body lies in the air around it, for the patient frame."""
+
+    def __init__(self, cases: Cases) -> None:
+        def find(case_id: str) -> list[list[float]] | None:
+            with opened(cases, case_id) as (image, labels, _):
+                return find_body(image, labels)
+
+        self.cases, self.identifiers, self.source_folder = cases, cases.identifiers, cases.source_folder
+        self.bodies = map_cases(find, cases.identifiers, "Finding the midlines")
+
+    def load_case(self, case_id: str) -> tuple:
+        *arrays, properties = self.cases.load_case(case_id)
+        return *arrays, {**properties, BODY_KEY: self.bodies[case_id]}
+
 
 class CaseReports:
     """Not a dataclass: nnU-Net prints each attribute of a trainer into debug.json, where no report may go."""
 
-    def __init__(self, dataset: Dataset, case_ids: Sequence[str]) -> None:
-        reports = dataset.raw / "imagesTr" if has_raw_data() else None
-        found = load_priors(dataset.preprocessed / CACHE_NAME, case_ids, reports, with_generic=True)
+    def __init__(self, dataset: Dataset, case_ids: Sequence[str], encoder: EncoderId | str | None) -> None:
+        found = training_priors(dataset, case_ids, encoder)
         assert found.generic is not None
         self.priors, self._generic, self._width = found.cases, found.generic, found.width
         # One length for every batch, so that torch.compile builds one graph.

@@ -18,9 +18,11 @@ from nnunetv2.utilities.default_n_proc_DA import get_allowed_n_proc_DA
 from torch import Tensor, distributed, nn
 
 from nnunetv2_umcf import adapter
+from nnunetv2_umcf.brats.splits import require_patients_apart, write_missing_splits
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.datasets import RESULTS, Dataset, has_raw_data, nnunet_folder
+from nnunetv2_umcf.files.label_scheme import check_label_scheme
 from nnunetv2_umcf.files.raw_dataset import check_training_cases
 from nnunetv2_umcf.files.results import BEST, FINAL, LATEST, VALIDATION
 from nnunetv2_umcf.inference.engine import Engine
@@ -35,7 +37,7 @@ from nnunetv2_umcf.model.stock import ConfigurationManager, Plan, PlansManager
 from nnunetv2_umcf.networks.precision import half_precision, mixed_precision
 from nnunetv2_umcf.networks.umcf_unet import WithHead
 from nnunetv2_umcf.training.batches import Batch, BatchFinisher
-from nnunetv2_umcf.training.cases import CaseReports, Split, preprocessed_cases
+from nnunetv2_umcf.training.cases import CaseReports, Split, WithBodies, preprocessed_cases
 from nnunetv2_umcf.training.choices import ATTRIBUTES, MIRRORING, Choices
 from nnunetv2_umcf.training.descent import Descent, Diverged, Skips
 from nnunetv2_umcf.training.fold_folder import FoldFolder
@@ -67,6 +69,7 @@ class Trainer(nnUNetTrainer):
     gate: ClassVar[str] = "uncertainty"
 
     network: Any
+    split: Split
     current_epoch: int  # epochs completed, at the time of a save
     enable_deep_supervision: bool
     _best_ema: float | None
@@ -132,12 +135,14 @@ class Trainer(nnUNetTrainer):
 
     def initialize(self) -> None:
         keep_freed_memory()
+        check_label_scheme(self.dataset_json)
         self.plan = Plan(self.plans_manager, self.configuration_manager, self.dataset_json)
         self.targets = Targets.of(self.plan.regions, self.label_manager.has_regions, self.label_manager.ignore_label)
         if begun := self.folder.begun_with(self.configuration_name, resuming=self.resumed or self.continuing):
             self.choices.keep_to(begun)
         self.__dict__.update(self.choices.attributes)
         self._set_batch_size_and_oversample()
+        self.begun = ModelFacts.read(begun) if begun else None
         self._open_cases()
         if self.num_iterations_per_epoch == 0:
             self.__dict__["num_iterations_per_epoch"] = math.ceil(
@@ -146,6 +151,8 @@ class Trainer(nnUNetTrainer):
         self._configure_warps()
 
         self.choices.record(facts := self._facts())
+        if facts.frame_on_body:
+            self.split = Split(WithBodies(self.split.training), WithBodies(self.split.validation))
         self._build_network()
         self.optimizer, self.lr_scheduler = self.configure_optimizers()
         self.loss = self._build_loss()
@@ -274,7 +281,9 @@ class Trainer(nnUNetTrainer):
 
     def forward(self, batch: Batch) -> tuple[Target, Tensor]:
         """The decoder's output and the loss."""
-        with mixed_precision(self.device):
+        if "context" not in batch:
+            raise UmcfError("These batches lack the report and the patient frame. Build yours on `self.batches`.")
+        with mixed_precision(self.device, self.settings.cpu_bfloat16):
             output = self.network(batch["data"], *batch["context"])
             if isinstance(output, WithHead):
                 logits, target = output.logits, batch["target"]
@@ -391,9 +400,13 @@ class Trainer(nnUNetTrainer):
         folder, expected = Path(self.preprocessed_dataset_folder), self.dataset_json["numTraining"]
         self.case_ids = preprocessed_cases(folder, self.dataset, self.configuration_name, expected)
         self.dataset_class: Any = self.dataset_class or infer_dataset_class(str(folder))
+        if self.fold != "all" and (written := write_missing_splits(self.dataset, self.case_ids)):
+            self.print_to_log_file(written)
         self.split = Split(*self.get_tr_and_val_datasets())
         self.split.check(self.case_ids, self.dataset.splits_file, self.print_to_log_file)
-        self.reports = CaseReports(self.dataset, self.case_ids) if self.bottleneck == "fusion" else None
+        require_patients_apart(self.dataset, self.split.training.identifiers, self.split.validation.identifiers)
+        encoder = self.settings.encoder or (self.begun and self.begun.encoder_id) or None
+        self.reports = CaseReports(self.dataset, self.case_ids, encoder) if self.bottleneck == "fusion" else None
         self.provenance = Provenance(self.split, self.dataset, self.reports, holds_out=self.fold != "all")
 
     def _configure_warps(self) -> None:
@@ -409,7 +422,10 @@ class Trainer(nnUNetTrainer):
         orientation = "RAS" if self.plan.reorients else self.split.commonest_orientation()
         design = None if "build_network_architecture" in self.overridden else self.design().as_record()
         text: dict[str, Any] = self.reports.facts if self.reports else {}
-        return ModelFacts(orientation, len(self.targets.foreground), self.targets.nesting(), **text, design=design)
+        facts = ModelFacts(orientation, len(self.targets.foreground), self.targets.nesting(), **text, design=design)
+        scans = (self.begun and self.begun.scans) or self.split.profile(self.configuration_manager.spacing)
+        in_air = self.reports is not None and not any(self.configuration_manager.use_mask_for_norm)
+        return replace(facts, scans=scans, frame_on_body=self.begun.frame_on_body if self.begun else in_air)
 
     def _build_network(self) -> None:
         torch.manual_seed(self.settings.seed * 1000 + self._fold_number)

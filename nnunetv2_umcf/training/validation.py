@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nnunetv2_umcf.files.batch import available_cpus
 from nnunetv2_umcf.files.results import VALIDATION, VALIDATION_WITHOUT_REPORTS
-from nnunetv2_umcf.inference.engine import Engine
+from nnunetv2_umcf.inference.engine import Engine, Prepared
 from nnunetv2_umcf.inference.export import Segmented, save
 from nnunetv2_umcf.inference.pipeline import run_pipeline
 from nnunetv2_umcf.training.cases import CaseReports
@@ -25,18 +25,20 @@ def predict_validation(
         folder.mkdir(exist_ok=True)
         (folder / "summary.json").unlink(missing_ok=True)
 
-    def read(case_id: str) -> tuple[Tensor, dict]:
+    def read(case_id: str) -> Prepared:
         with opened(cases, case_id) as (data, _, properties):
-            return torch.tensor(data[:]), properties
+            return Prepared(torch.tensor(data[:]), properties)
 
-    def compute(case_id: str, case: tuple[Tensor, dict]) -> tuple[list[Tensor], dict]:
+    def compute(case_id: str, case: Prepared) -> tuple[list[Tensor], dict]:
         print(f"predicting {case_id}", flush=True)
-        logits = engine.predict_case(*case, [priors[case_id], None] if case_id in priors else [None])
-        return [logits[0], logits[-1]], case[1]
+        logits = engine.predict_case(case, priors.get(case_id)).logits
+        return [logits, engine.predict_case(case, None).logits if case_id in priors else logits], case.properties
 
     def write(case_id: str, predicted: tuple[list[Tensor], dict]) -> None:
         for folder, logits in zip(outputs, predicted[0], strict=False):
             result = Segmented(*plan.restore(logits, predicted[1], probabilities), predicted[1])
+            for ending in (".npz", ".pkl"):  # of an earlier validation, perhaps with another checkpoint
+                (folder / f"{case_id}{ending}").unlink(missing_ok=True)
             save(result, folder / case_id, plan.dataset_json["file_ending"], plan.write_mask)
 
     run_pipeline(share, read, compute, write, writers=1 if engine.device.type == "cpu" else min(4, available_cpus()))
