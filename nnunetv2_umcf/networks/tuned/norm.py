@@ -14,9 +14,9 @@ def _rows(x: Tensor) -> Tensor:
     return to_voxels(x).flatten(3).flatten(1, 2)
 
 
-def _along_row(values: Tensor, width: int) -> Tensor:
-    """Per-channel (batch, channels) values as (batch, 1, W * channels)."""
-    return values.repeat(1, width)[:, None]
+def _along_row(values: Tensor, x: Tensor) -> Tensor:
+    """Per-channel (batch, channels) values as (batch, 1, W * channels). A CPU would copy `x` to mix two types."""
+    return values.to(x.dtype if x.device.type == "cpu" else values.dtype).repeat(1, x.shape[-1])[:, None]
 
 
 def _by_column(results: list[tuple[Tensor, Tensor]], channels: int) -> list[Tensor]:
@@ -35,19 +35,20 @@ def _empty_like(x: Tensor) -> Tensor:
 def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance, each (batch, channels): two passes down each column, then the law of total variance."""
     x = x.detach()
-    if not runs_on_cpu_kernels(x):  # a GPU reduces half precision into float32 without a copy
-        exact, voxels = _exact(x.dtype), (2, 3, 4)
+    exact = _exact(x.dtype)
+    if x.device.type != "cpu":  # a GPU reduces half precision into float32 without a copy
+        voxels = (2, 3, 4)
         mean, length = x.mean(voxels, dtype=exact), torch.linalg.vector_norm(x, dim=voxels, dtype=exact)
         return mean, (length.square() / x.shape[2:].numel() - mean.square()).clamp_min(0)
-    columns = [torch.batch_norm_update_stats(sample, None, None, 0.0) for sample in _rows(x)]
+    unused = x.new_zeros(2, x.shape[-1] * x.shape[1], dtype=exact)  # running statistics, whose type the results get
+    columns = [torch.batch_norm_update_stats(sample, unused[0], unused[1], 0.0) for sample in _rows(x)]
     means, variances = _by_column(columns, x.shape[1])
     mean = means.mean(1)
     return mean, (variances + (means - mean[:, None]).square()).mean(1)
 
 
 def _scale_and_activate(x: Tensor, mean: Tensor, scale: Tensor, bias: Tensor, slope: float, out: Tensor) -> Tensor:
-    width = x.shape[-1]
-    torch.addcmul(_along_row(bias - mean * scale, width), _rows(x), _along_row(scale, width), out=_rows(out))
+    torch.addcmul(_along_row(bias - mean * scale, x), _rows(x), _along_row(scale, x), out=_rows(out))
     return out if slope == 1 else nn.functional.leaky_relu_(out, slope)
 
 
@@ -82,8 +83,8 @@ class _NormActivation(torch.autograd.Function):
         # grad_x = scale * (grad - mean(grad) - normalised x * mean(grad * normalised x))
         per_x = -scale * inverse_std * grad_weight / voxels
         offset = -scale * grad_bias / voxels - per_x * mean
-        total = torch.addcmul(_along_row(offset, width), grad_rows, _along_row(scale, width), out=_rows(grad_x))
-        total.addcmul_(rows, _along_row(per_x, width))
+        total = torch.addcmul(_along_row(offset, x), grad_rows, _along_row(scale, x), out=_rows(grad_x))
+        total.addcmul_(rows, _along_row(per_x, x))
         return grad_x, grad_weight.sum(0), grad_bias.sum(0), None, None, None
 
 
