@@ -12,18 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from dynamic_network_architectures.architectures.unet import PlainConvUNet
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from nnunetv2_umcf.networks.tuning import tune
+from nnunetv2_umcf.rehearsal import INPUTS, PLANS, plain_unet
 
-PLANS = {
-    "brats": ((128, 128, 128), (32, 64, 128, 256, 320, 320)),
-    "small": ((48, 48, 48), (16, 32, 64, 128)),
-    "demo": ((32, 32, 32), (8, 16, 32, 64)),
-}
-INPUTS, REGIONS = 4, 3
 BATCH = {"forward": 1, "step": 2}
 
 
@@ -35,26 +29,6 @@ class Timing:
     tuned: float
     floor: float
     agreement: float  # the share of full-resolution logits with the same sign
-
-
-def plain_unet(features: Sequence[int], *, training: bool) -> nn.Module:
-    return PlainConvUNet(
-        input_channels=INPUTS,
-        n_stages=len(features),
-        features_per_stage=features,
-        conv_op=nn.Conv3d,
-        kernel_sizes=3,
-        strides=[1] + [2] * (len(features) - 1),
-        n_conv_per_stage=2,
-        num_classes=REGIONS,
-        n_conv_per_stage_decoder=2,
-        conv_bias=True,
-        norm_op=nn.InstanceNorm3d,
-        norm_op_kwargs={"affine": True},
-        nonlin=nn.LeakyReLU,
-        nonlin_kwargs={"inplace": True},
-        deep_supervision=training,
-    ).train(training)
 
 
 def _run(network: nn.Module, images: Tensor) -> Tensor:

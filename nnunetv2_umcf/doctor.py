@@ -17,7 +17,7 @@ from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE, search_path
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import available_cpus, map_cases, refuse
 from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, Dataset, nnunet_folder
-from nnunetv2_umcf.files.images import read_sequences
+from nnunetv2_umcf.files.images import ONLY_WITH_DROPOUT, read_sequences
 from nnunetv2_umcf.files.raw_dataset import raw_cases
 from nnunetv2_umcf.model.checkpoints import read_checkpoint
 from nnunetv2_umcf.priors import check_priors
@@ -99,6 +99,10 @@ def _training_images(dataset: Dataset) -> str:
     survey = survey_training_cases(dataset)
     refusals, doubts = survey.verdict()
     refuse(refusals)
+    doubts += [
+        f"Case {case_id}: {', '.join(absent)} is 0 everywhere. {ONLY_WITH_DROPOUT}"
+        for case_id, absent in survey.incomplete.items()
+    ]
     return "\n  - ".join([f"{len(survey.cases)} cases, each read to its end and compared with the others", *doubts])
 
 

@@ -16,8 +16,10 @@ from text_priors import CACHE_NAME, EncoderId, Phrase, Prior, PriorSet, Reports,
 from text_priors.cache import read_cache
 from text_priors.choice import Cases, choose_reports
 from text_priors.encoders import choose_encoder
-from text_priors.errors import name_some
+from text_priors.errors import TextPriorError, name_some
+from text_priors.phrases import phrases_by_case
 from text_priors.priors import cached_priors, encode_phrases
+from text_priors.reports import reports_beside
 from text_priors.snapshot import read_snapshot, snapshot_file
 from text_priors.storing import Stored, StoreOptions, store_priors
 
@@ -56,6 +58,19 @@ def case_priors(
         _show_hints(reports)
         phrases |= {key: reports.phrases[names[key]] for key in keys if names[key] in reports.phrases}
     return encode_phrases(phrases, encoder, map(cache_of, keys_in))
+
+
+def unreadable_reports(cases: Cases, folder: Path | None) -> dict[str, str]:
+    """The fault of each case whose own report, beside its images, gives no phrases. `folder` is as above."""
+    faults = {}
+    for key, files in cases.items():
+        try:
+            if folder or files:
+                beside = reports_beside(folder or files[0].parent, [key if folder else _name_of(files[0])])
+                phrases_by_case(beside.texts)
+        except TextPriorError as error:
+            faults[key] = str(error)
+    return faults
 
 
 def cache_of(folder: Path) -> Path:

@@ -23,6 +23,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     scheme.add_argument("--fast", action="store_true", help="fewer close looks at each lesion")
     parser.add_argument("--disable-tta", action="store_true", help="do not flip the tiles")
     parser.add_argument("--trust-inputs", action="store_true", help="predict scans that look unlike the training ones")
+    parser.add_argument("--allow-missing", action="store_true", help="a sequence without a file is absent")
     parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: cuda if there is one)")
     add_report_options(parser)
 
@@ -53,6 +54,7 @@ def load_model(args: argparse.Namespace, folds: list[str] | None = None) -> "Umc
         fast=args.fast,
         exact=args.exact,
         trust_inputs=args.trust_inputs,
+        allow_missing=args.allow_missing,
         mirror=not args.disable_tta,
         device=args.device,
     )

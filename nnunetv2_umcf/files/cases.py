@@ -25,6 +25,11 @@ _VOLUME_ENDINGS = (*NIFTI_ENDINGS, ".nrrd", ".mha", ".gipl")
 _CHANNEL_FILE = re.compile(r"(.+)_(\d{4})")
 _MASK_SUFFIX = re.compile(r"[-_]seg$", re.IGNORECASE)
 _FILES_TRIED_FOR_DICOM = 200
+NO_FILE = Path("(absent)")  # in a case's files, in place of a sequence that it is allowed to lack
+
+
+def given_files(files: Sequence[Path]) -> list[Path]:
+    return [path for path in files if path != NO_FILE]
 
 
 def case_ids(folder: Path) -> list[str]:
@@ -49,16 +54,21 @@ def find_cases(folder: Path, channel_names: Sequence[str], file_ending: str = ".
 
 
 def try_find_cases(
-    folder: Path, channel_names: Sequence[str], file_ending: str = ".nii.gz"
+    folder: Path, channel_names: Sequence[str], file_ending: str = ".nii.gz", *, may_lack: bool = False
 ) -> tuple[dict[str, list[Path]], list[str]]:
     """As `find_cases`, but return the faults too. A faulty case has no files. A folder of no cases is refused."""
     folder, endings = Path(folder), endings_like(file_ending)
     if numbered := channel_files(folder, endings):
-        faults = {case_id: _channel_faults(case_id, files, channel_names) for case_id, files in numbered.items()}
-        cases = {c: [] if faults[c] else [files[n][0] for n in sorted(files)] for c, files in numbered.items()}
+        faults = {
+            case_id: _channel_faults(case_id, files, channel_names, may_lack) for case_id, files in numbered.items()
+        }
+        cases = {
+            case_id: [] if faults[case_id] else [files.get(n, [NO_FILE])[0] for n in range(len(channel_names))]
+            for case_id, files in numbered.items()
+        }
         return cases, [*chain(*faults.values()), *_stray_faults(folder, endings, set(numbered))]
     if downloaded := [case for case in scan_download(folder).values() if case.has_images]:
-        return _as_channels(downloaded, channel_names)
+        return _as_channels(downloaded, channel_names, may_lack)
     refuse_dicom(folder)
     found = name_some((path.name for path in sorted(folder.iterdir())), limit=5) or "nothing"
     raise UmcfError(
@@ -115,7 +125,9 @@ def _stems(folder: Path, endings: tuple[str, ...]) -> dict[Path, str]:
     return {path: stem for path in paths if (stem := image_stem(path, endings))}
 
 
-def _channel_faults(case_id: str, files: dict[int, list[Path]], channel_names: Sequence[str]) -> list[str]:
+def _channel_faults(
+    case_id: str, files: dict[int, list[Path]], channel_names: Sequence[str], may_lack: bool
+) -> list[str]:
     faults = [
         f"Case {case_id}: channel {number} is stored twice, as {' and '.join(map(str, paths))}. Keep one."
         for number, paths in files.items()
@@ -123,7 +135,7 @@ def _channel_faults(case_id: str, files: dict[int, list[Path]], channel_names: S
     ]
     missing = [f"{case_id}_{n:04d} ({name})" for n, name in enumerate(channel_names) if n not in files]
     extra = [paths[0].name for number, paths in files.items() if number >= len(channel_names)]
-    if missing or extra:
+    if extra or (missing and not may_lack):
         causes = [f"{verb} {', '.join(names)}" for verb, names in [("lacks", missing), ("has extra", extra)] if names]
         expected = ", ".join(f"_{number:04d} {name}" for number, name in enumerate(channel_names))
         faults.append(f"Case {case_id} {' and '.join(causes)}. The model needs exactly {expected}.")
@@ -142,12 +154,20 @@ def _stray_faults(folder: Path, endings: tuple[str, ...], known: set[str]) -> li
     return [f"In {folder}, {name_some(strays)}: {advice} them."] if strays else []
 
 
-def _as_channels(cases: list[DownloadedCase], channel_names: Sequence[str]) -> tuple[dict[str, list[Path]], list[str]]:
+def _as_channels(
+    cases: list[DownloadedCase], channel_names: Sequence[str], may_lack: bool
+) -> tuple[dict[str, list[Path]], list[str]]:
     roles = [role for name in channel_names if (role := sequence_named(name))]
     if len(roles) < len(channel_names):
         raise UmcfError(
             f"The model's channels ({', '.join(channel_names)}) are not all BraTS sequences, so BraTS case folders "
             "cannot be matched to them. Name the images <case>_0000 and so on, in that order."
         )
-    faults = [fault for case in cases for fault in case.faults(roles)]
-    return {case.case_id: [] if case.faults(roles) else case.paths(roles) for case in cases}, faults
+    found: dict[str, list[Path]] = {}
+    faults = []
+    for case in cases:
+        given = [role for role in roles if role in case.files or not may_lack] or roles
+        faults += case.faults(given)
+        paths = {} if case.faults(given) else dict(zip(given, case.paths(given), strict=True))
+        found[case.case_id] = [paths.get(role, NO_FILE) for role in roles] if paths else []
+    return found, faults

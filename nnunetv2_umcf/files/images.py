@@ -9,6 +9,7 @@ import numpy as np
 
 from nnunetv2_umcf.errors import UmcfError, naming
 from nnunetv2_umcf.files.batch import map_cases
+from nnunetv2_umcf.files.cases import NO_FILE, given_files
 from nnunetv2_umcf.files.grid import Grid, bounding_box, reorient
 from nnunetv2_umcf.files.volumes import Header, read_header, read_voxels, write_volume
 
@@ -18,6 +19,7 @@ _BRAIN_RIM = 3
 _LABEL_ROUNDING = 0.02
 # In a case's properties: `Grid.forms` of its first file, if it has any.
 _FORMS_KEY = "umcf_nifti_forms"
+ONLY_WITH_DROPOUT = "Only a model that is trained with the setting sequence_dropout can do without one."
 
 
 def check_headers(cases: Mapping[str, Sequence[Path]]) -> None:
@@ -28,7 +30,7 @@ def check_headers(cases: Mapping[str, Sequence[Path]]) -> None:
 def read_headers(paths: Sequence[Path]) -> list[Header]:
     """The headers of one case's files, which must lie on one grid but may differ in orientation."""
     headers, faults = [], []
-    for path in paths:
+    for path in given_files(paths):
         try:
             headers.append(read_header(Path(path)))
             require_same_grid(headers[-1], headers[0])
@@ -56,29 +58,35 @@ def require_itk_reads(headers: Iterable[Header]) -> None:
         )
 
 
-def read_case(case_id: str, paths: Sequence[Path], orientation: str = "RAS") -> tuple[np.ndarray, dict[str, Any]]:
+def read_case(
+    case_id: str, paths: Sequence[Path], orientation: str = "RAS", *, may_lack: bool = False
+) -> tuple[np.ndarray, dict[str, Any]]:
     """Read a case as nnU-Net's SimpleITKIOWithReorient does, but refuse what would give a wrong mask.
+
+    With `may_lack`, a sequence whose file is 0 everywhere, or whose path is `NO_FILE`, is absent: its channel is 0.
 
     Returns:
         float32 (channels, z, y, x) in `orientation`, and nnU-Net's properties.
     """
     with naming(case_id):
-        return read_sequences(paths, orientation)
+        return read_sequences(paths, orientation, may_lack=may_lack)
 
 
-def read_sequences(paths: Sequence[Path], orientation: str = "RAS") -> tuple[np.ndarray, dict[str, Any]]:
+def read_sequences(
+    paths: Sequence[Path], orientation: str = "RAS", *, may_lack: bool = False
+) -> tuple[np.ndarray, dict[str, Any]]:
     """`read_case`, for callers that name the case themselves."""
     headers = read_headers(paths)
     grid = headers[0].grid.reoriented(orientation)
-    image = np.empty((len(headers), *grid.size[::-1]), np.float32)
-    for channel, header in zip(image, headers, strict=True):
-        channel[...] = reorient(read_voxels(header), header.grid.orientation, orientation)
-    clean_sequences(image, paths)
+    image = np.zeros((len(paths), *grid.size[::-1]), np.float32)
+    for channel, header in zip((n for n, path in enumerate(paths) if path != NO_FILE), headers, strict=True):
+        image[channel] = reorient(read_voxels(header), header.grid.orientation, orientation)
+    clean_sequences(image, paths, may_lack=may_lack)
     stored = headers[0].grid
     return image, grid.as_properties(stored.orientation) | ({_FORMS_KEY: stored.forms} if stored.forms else {})
 
 
-def clean_sequences(sequences: Iterable[np.ndarray], names: Sequence[object]) -> bool:
+def clean_sequences(sequences: Iterable[np.ndarray], names: Sequence[object], *, may_lack: bool = False) -> bool:
     """Refuse values that cannot be segmented, and set NaN outside the brain to 0, in place. True if any was set."""
     channels = list(sequences)
     ranges = [(channel.min(), channel.max()) for channel in channels]
@@ -94,7 +102,9 @@ def clean_sequences(sequences: Iterable[np.ndarray], names: Sequence[object]) ->
             low, high = channel.min(), channel.max()
         if np.isinf(low) or np.isinf(high):
             faults.append(f"{name} has infinite values. Export it again, or replace them.")
-        elif low == high:
+        elif low == high == 0 and not may_lack:
+            faults.append(f"{name} is 0 everywhere. Replace it with the real sequence. {ONLY_WITH_DROPOUT}")
+        elif low == high != 0:
             faults.append(f"{name} is {low:g} everywhere. Replace it with the real sequence.")
     if faults:
         raise UmcfError(" ".join(faults))

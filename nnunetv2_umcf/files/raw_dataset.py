@@ -24,10 +24,13 @@ def raw_cases(dataset: Dataset, folder_name: str) -> dict[str, list[Path]]:
     return find_cases(folder, channel_names(description), description["file_ending"])
 
 
-def check_training_cases(dataset: Dataset, look: Callable[[str, np.ndarray, Grid], None] | None = None) -> int:
+def check_training_cases(
+    dataset: Dataset, look: Callable[[str, np.ndarray, Grid], None] | None = None, *, may_lack: bool = False
+) -> int:
     """Read every training image and mask to its end, refuse all faults at once, and return the number of cases.
 
-    `look` is given each sound case's id, its (channels, z, y, x) image in RAS, and the grid of that.
+    `look` is given each sound case's id, its (channels, z, y, x) image in RAS, and the grid of that. With
+    `may_lack`, a sequence may be 0 everywhere.
     """
     cases = raw_cases(dataset, "imagesTr")
     description = read_json(dataset.raw / "dataset.json") if cases else {}
@@ -47,7 +50,7 @@ def check_training_cases(dataset: Dataset, look: Callable[[str, np.ndarray, Grid
                 "dataset.json."
             )
         sequences = [reorient(np.array(read_voxels(h), np.float32), h.grid.orientation, "RAS") for h in headers[:-1]]
-        if clean_sequences(sequences, cases[case_id]):
+        if clean_sequences(sequences, cases[case_id], may_lack=may_lack):
             raise UmcfError("its background is NaN, which nnU-Net's preprocessing spreads everywhere. Set it to 0.")
         require_declared(read_mask(mask)[0], description, mask)
         if look:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nnunetv2_umcf.fusion.gating import GATES, stream_uncertainties
-from nnunetv2_umcf.fusion.messages import attend, medical_bias, modulate_channels, semantic_field
+from nnunetv2_umcf.fusion.messages import attend, medical_bias, modulate_channels, semantic_logits
 from nnunetv2_umcf.fusion.position import POSITION_FEATURES, position_features, voxel_positions
 from nnunetv2_umcf.fusion.semantic_tokens import SemanticTokens, TextPrior
 from nnunetv2_umcf.fusion.spatial_tokens import SpatialTokens, hierarchical_features
@@ -31,13 +31,18 @@ class FusionOptions:
 
 
 class Fused(NamedTuple):
-    """The layer's result. The last three come from the last iteration, and are for looking at."""
+    """The layer's result. All but the first two come from the last iteration."""
 
     features: Tensor  # like the input
     head_logits: Tensor  # (batch, iterations + 1, regions, *grid): supervise these
-    semantic_field: Tensor  # (batch, *grid)
+    semantic_logits: Tensor  # (batch, *grid): supervise these with where any region is
     gate_weights: Tensor  # (batch, streams, *grid)
     phrase_attention: Tensor  # (batch, phrases + generic phrases, *grid)
+
+    @property
+    def semantic_field(self) -> Tensor:
+        """φ_T of Eq. 8."""
+        return self.semantic_logits.sigmoid()
 
 
 class UMCF(nn.Module):
@@ -101,7 +106,8 @@ class UMCF(nn.Module):
                 hierarchical_features(probabilities, positions, steps).to(dtype),
                 topological_features(probabilities, jump, residual).to(dtype),
             )
-            semantic = semantic_field(field, text_prototype, options.tau)
+            agreement = semantic_logits(field, text_prototype, options.tau)
+            semantic = agreement.sigmoid()
             bias = medical_bias(semantic, nesting_violation(probabilities, self.nesting), jump.mean(1), grid)
             text_message, phrase_attention = attend(field, text, options.tau, unused_phrases)
             messages = {
@@ -119,7 +125,7 @@ class UMCF(nn.Module):
         return Fused(
             features + on_grid(self.project_out(field * to_unit_variance)).to(features.dtype),
             torch.stack(head_logits, dim=1),
-            semantic.unflatten(1, grid),
+            agreement.unflatten(1, grid),
             on_grid(weights),
             on_grid(phrase_attention),
         )

@@ -9,9 +9,9 @@ from nnunetv2_umcf.fusion.sphere import unit
 from nnunetv2_umcf.fusion.visual_tokens import block_means
 
 
-def semantic_field(field: Tensor, text_prototype: Tensor, tau: float) -> Tensor:
-    """Eq. 8: (batch, voxels), how well each voxel agrees with the report as a whole."""
-    return torch.sigmoid((field * text_prototype).sum(-1) / tau)
+def semantic_logits(field: Tensor, text_prototype: Tensor, tau: float) -> Tensor:
+    """Eq. 8 before its sigmoid: (batch, voxels), how well each voxel agrees with the report as a whole."""
+    return (field * text_prototype).sum(-1) / tau
 
 
 def medical_bias(semantic: Tensor, r_hier: Tensor, r_topo: Tensor, grid: Sequence[int]) -> Tensor:

@@ -46,6 +46,7 @@ class Prepared(NamedTuple):
     properties: Properties
     doubts: Sequence[str] = ()
     cleared: Sequence[str] = ()  # the channels whose background was set to 0
+    absent: Sequence[str] = ()
 
 
 class Predicted(NamedTuple):
@@ -76,6 +77,7 @@ class Engine:
         settings = recorded_settings(self.plan.keys) if self.facts else None
         self.scheme = self.scheme or ("adaptive" if settings and not settings.exact else "exact")
         self.cpu_bfloat16 = settings is None or settings.cpu_bfloat16
+        self.may_lack_sequences = settings is not None and settings.sequence_dropout > 0
 
     @classmethod
     def load(cls, folder: Path, folds: Sequence[int | str] | None, checkpoint: str, device: torch.device) -> "Engine":
@@ -121,18 +123,19 @@ class Engine:
     def read(self, case_id: str, files: Sequence[Path]) -> tuple[np.ndarray, Properties]:
         """Read a case in the orientation of the training images, which a stock model records only in its reader."""
         if self.facts:
-            return read_case(case_id, files, self.facts.orientation)
+            return read_case(case_id, files, self.facts.orientation, may_lack=self.may_lack_sequences)
         return read_case(case_id, files, "RAS" if self.plan.reorients else read_header(files[0]).grid.orientation)
 
     def prepare(self, image: np.ndarray, properties: Properties) -> Prepared:
         """Preprocess a case, and refuse it if it is plainly not what the model knows. `image` may be changed."""
         checker = self.checker
         cleared = checker.clear_background(image)
+        absent = [name for name, channel in zip(self.channel_names, image, strict=True) if not channel.any()]
         data, nonzero, properties = self.plan.preprocess(image, properties)
         doubts = checker.check_preprocessed(data, nonzero)
         if self.facts and self.facts.frame_on_body:
             properties[BODY_KEY] = checker.find_body(data, nonzero)
-        return Prepared(torch.from_numpy(np.ascontiguousarray(data)), properties, doubts, cleared)
+        return Prepared(torch.from_numpy(np.ascontiguousarray(data)), properties, doubts, cleared, absent)
 
     def text_of(self, prior: Prior | None) -> TextPrior:
         """As a batch of one, for a model with text."""

@@ -28,8 +28,8 @@ FORMAT = 1
 Origin = dict[str, Any]  # all that a mask depends on beside the model: its images, its report and the options
 
 
-def digest_of_files(*paths: Path) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in paths)).hexdigest()[:16]
+def digest_of_file(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 def refuse_to_overwrite(output: Path) -> None:
@@ -99,7 +99,7 @@ class OutputFolder:
             if record["model"] != self.model:
                 self._remove(name)
             self._require_same_model(record)
-            record["cases"][name]["mask"] = digest_of_files(self._files(name)[0])
+            record["cases"][name]["mask"] = digest_of_file(self._files(name)[0])
 
     def describe(self, files: Mapping[str, object]) -> None:
         """Write JSON files beside the masks."""
@@ -119,7 +119,7 @@ class OutputFolder:
             mask = self._files(name)[0]
             if name not in cases or not mask.exists():
                 return mask.exists()
-            return "mask" in cases[name] and cases[name]["mask"] != digest_of_files(mask) and is_whole(mask)
+            return "mask" in cases[name] and cases[name]["mask"] != digest_of_file(mask) and is_whole(mask)
 
         if precious := sorted(self._files(name)[0].name for name in filter(is_precious, names)):
             raise UmcfError(

@@ -13,17 +13,17 @@ import torch
 
 from nnunetv2_umcf.errors import UmcfError, naming
 from nnunetv2_umcf.files.batch import available_cpus, map_cases, refuse, try_cases
-from nnunetv2_umcf.files.cases import try_find_cases
+from nnunetv2_umcf.files.cases import NO_FILE, given_files, try_find_cases
 from nnunetv2_umcf.files.grid import Grid
-from nnunetv2_umcf.files.images import clean_sequences, read_headers
+from nnunetv2_umcf.files.images import ONLY_WITH_DROPOUT, clean_sequences, read_headers
 from nnunetv2_umcf.files.results import FINAL
 from nnunetv2_umcf.inference.engine import Engine, Predicted, Prepared
 from nnunetv2_umcf.inference.export import Segmented, reorient_case, save
-from nnunetv2_umcf.inference.folders import STOCK_RECORD, Origin, OutputFolder, digest_of_files, note_reports
+from nnunetv2_umcf.inference.folders import STOCK_RECORD, Origin, OutputFolder, digest_of_file, note_reports
 from nnunetv2_umcf.inference.pipeline import run_pipeline
 from nnunetv2_umcf.model.device import limit_torch_threads
-from nnunetv2_umcf.priors import case_priors
-from text_priors import Prior, ReportSource, encode_reports
+from nnunetv2_umcf.priors import case_priors, unreadable_reports
+from text_priors import Prior, ReportSource, TextPriorError, encode_reports
 
 Source = str | Path | Sequence[Sequence[str]]
 Destination = str | Path | Sequence[str] | None
@@ -39,6 +39,7 @@ class UmcfPredictor:
     engine: Engine
     reports: ReportSource | Path | None = None  # a folder or table, in place of <case>.txt
     report: str | None = None  # the text itself, for a single case
+    allow_missing: bool = False  # whether a sequence without a file is absent, as one that is 0 everywhere is
 
     def predict_from_files(
         self,
@@ -60,8 +61,9 @@ class UmcfPredictor:
         share = list(all_cases)[part_id::num_parts]
         complete = [case_id for case_id in share if all_cases[case_id]]
         doubts, header_faults = try_cases(lambda case_id: self._check_headers(all_cases[case_id]), complete, "Checking")
-        cases, faults = {case_id: all_cases[case_id] for case_id in doubts}, faults + header_faults
-        priors = self.find_priors(source, all_cases)
+        priors, report_faults = self._try_priors(source, all_cases)
+        cases = {case_id: all_cases[case_id] for case_id in doubts if case_id not in report_faults}
+        faults += [*header_faults, *(report_faults[case_id] for case_id in share if case_id in report_faults)]
         origins = map_cases(lambda case_id: self._origin(cases[case_id], priors.get(case_id)), cases, "Reading")
 
         model, name_of = self.engine.describe_model(), {case_id: stem.name for case_id, stem in stems.items()}
@@ -100,10 +102,17 @@ class UmcfPredictor:
 
         def write(case_id: str, done: tuple[Prepared, Predicted]) -> Any:
             case, predicted = done
-            result = self._as_the_plans_read(self._restore(case, predicted, save_probabilities), cases[case_id][0])
+            result = self._as_the_plans_read(
+                self._restore(case, predicted, save_probabilities), given_files(cases[case_id])[0]
+            )
             if not stems:
                 return self._deliver(result, None)
-            notes = {"doubts": case.doubts, "background_cleared": case.cleared, "agreement": predicted.agreement}
+            notes = {
+                "doubts": case.doubts,
+                "background_cleared": case.cleared,
+                "absent": case.absent,
+                "agreement": predicted.agreement,
+            }
             with folders[case_id].writing(name_of[case_id], origins[case_id], notes):
                 return self._deliver(result, stems[case_id])
 
@@ -144,7 +153,7 @@ class UmcfPredictor:
         given = Grid.of(input_image, image_properties).orientation
         wanted = self.engine.facts.orientation if self.engine.facts else given
         image, properties = reorient_case(input_image.astype(np.float32), image_properties, wanted)
-        clean_sequences(image, self.engine.channel_names)
+        clean_sequences(image, self.engine.channel_names, may_lack=self.engine.may_lack_sequences)
         doubts = self.engine.checker.check_header(Grid.of(image, properties))
         prior = self._prior_of(report)
         case = self.engine.prepare(image, properties)
@@ -189,7 +198,7 @@ class UmcfPredictor:
                 raise self._takes_no_text()
             return {}
         folder = Path(source) if isinstance(source, str | Path) else None
-        known = {case_id: files for case_id, files in cases.items() if files or folder}
+        known = {case_id: given_files(files) for case_id, files in cases.items() if files or folder}
         return case_priors(known, folder, self.engine.encoder, self.reports)
 
     @property
@@ -199,8 +208,10 @@ class UmcfPredictor:
     def _try_find_cases(self, source: Source) -> tuple[Cases, list[str]]:
         """A faulty case has no files."""
         names = self.engine.channel_names
+        if self.allow_missing and not self.engine.may_lack_sequences:
+            raise UmcfError(f"This model needs all of {', '.join(names)}. {ONLY_WITH_DROPOUT}")
         if isinstance(source, str | Path):
-            return try_find_cases(Path(source), names, self._ending)
+            return try_find_cases(Path(source), names, self._ending, may_lack=self.allow_missing)
         if not source:
             raise UmcfError("The list of cases is empty.")
         cases: Cases = {}
@@ -214,12 +225,26 @@ class UmcfPredictor:
                 faults.append(f"Case {case_id} has {len(files)} files, but the model needs {names}.")
         return cases, faults
 
+    def _try_priors(self, source: Source, cases: Cases) -> tuple[dict[str, Prior], dict[str, str]]:
+        """A report beside the images that cannot be read costs only its own case. Returns such faults, by case."""
+        try:
+            return self.find_priors(source, cases), {}
+        except TextPriorError:
+            faults = unreadable_reports(cases, Path(source) if isinstance(source, str | Path) else None)
+            if self.reports or self.report or not faults:
+                raise
+        return self.find_priors(source, {name: files for name, files in cases.items() if name not in faults}), faults
+
     def _check_headers(self, files: Sequence[Path]) -> list[str]:
         return self.engine.checker.check_header(read_headers(files)[0].grid)
 
     def _origin(self, files: Sequence[Path], prior: Prior | None) -> Origin:
         report = prior and hashlib.sha256(repr(prior.phrases).encode()).hexdigest()[:16]
-        return {"images": digest_of_files(*files), "report": report, **self.engine.describe_options()}
+        return {
+            "images": [None if path == NO_FILE else digest_of_file(path) for path in files],
+            "report": report,
+            **self.engine.describe_options(),
+        }
 
     def _prior_of(self, report: str | None) -> Prior | None:
         if not report:
@@ -263,6 +288,7 @@ def load_predictor(
     exact: bool = False,
     mirror: bool = True,
     trust_inputs: bool = False,
+    allow_missing: bool = False,
     device: str | None = None,
 ) -> UmcfPredictor:
     """A predictor for a model's folder, with all its finished folds unless `folds` names some."""
@@ -276,7 +302,7 @@ def load_predictor(
     engine.trust_inputs = trust_inputs
     if not mirror:
         engine.window = replace(engine.window, mirror_axes=())
-    return UmcfPredictor(engine, reports)
+    return UmcfPredictor(engine, reports, allow_missing=allow_missing)
 
 
 def _output_stems(cases: Cases, destination: Destination, ending: str) -> dict[str, Path]:
@@ -304,6 +330,8 @@ def _by_folder(folders: Mapping[str, OutputFolder]) -> list[tuple[OutputFolder, 
 
 
 def _print_notes(case: Prepared) -> None:
+    if case.absent:
+        print(f"  WARNING: predicted without {', '.join(case.absent)}.")
     if case.cleared:
         print(f"  The background of {', '.join(case.cleared)} was not 0, and was cleared.")
     for doubt in case.doubts:

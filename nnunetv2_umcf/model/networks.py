@@ -13,6 +13,7 @@ from nnunetv2_umcf.model.record import ModelFacts, attach_record, recorded_setti
 from nnunetv2_umcf.model.settings import MODEL_KEY, Settings, require_fitting_patch
 from nnunetv2_umcf.model.stock import ConfigurationManager, Plan, find_trainer, unet_of
 from nnunetv2_umcf.networks import monai_networks
+from nnunetv2_umcf.networks.absent import AbsentSequences
 from nnunetv2_umcf.networks.classic_unet import ClassicUNet
 from nnunetv2_umcf.networks.context import ignore_context
 from nnunetv2_umcf.networks.output_bias import start_as_background
@@ -118,6 +119,9 @@ class Design:
             network = UmcfUNet(network, fusion)
         elif self.bottleneck == "head":
             network = HeadOnlyUNet(network, facts.regions)
+        if settings.sequence_dropout:
+            network.absent = AbsentSequences(inputs)
+            (network.encoder if self.bottleneck else network).register_forward_pre_hook(network.absent.before)
         attach_record(network, keys)
         return tune(network) if settings.tuned_layers else network
 

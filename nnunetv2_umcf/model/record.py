@@ -23,6 +23,8 @@ _FIXED_IN_FORMAT_2 = {
     "foreground_share": 0.33,
     "random_foreground": False,
     "mirror": True,
+    "field_weight": 0.0,
+    "cpu_bfloat16": False,
 }
 _FIXED = {
     1: {**_FIXED_IN_FORMAT_2, "adam_beta2": 0.999, "coarse_weight": 0.5, "batch_dice": "plans"},

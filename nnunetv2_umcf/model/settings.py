@@ -86,6 +86,7 @@ class Settings:
     foreground_share: float = _fraction(0.33)
     random_foreground: bool = _switch(False)
     mirror: tuple[int, ...] = _setting((0, 1, 2), "true, false or axes such as [0,1]", {0, 1, 2}.issuperset, _axes)
+    sequence_dropout: float = _setting(0.0, "a number from 0 to 0.75", lambda value: 0 <= value <= 0.75)
     tuned_layers: bool = _switch(True)
     cpu_bfloat16: bool = _switch(True)
     exact: bool = _switch(False)
@@ -98,6 +99,7 @@ class Settings:
     lambda_: float = _share(0.5)
     fusion_iterations: int = _count(3)
     head_weight: float = _positive(0.15)
+    field_weight: float = _not_negative(0.05)
     no_report_share: float = _fraction(0.3)
 
     features: int = _count(0, least=0)  # 0: as the network's paper has it

@@ -91,6 +91,13 @@ class Plan:
             return hook(self.plans, self.configuration, *self.channels, deep_supervision)
         return hook(*_architecture(self.configuration), *self.channels, deep_supervision)
 
+    def require_zero_for_absent(self) -> None:
+        """A network knows an absent sequence by its zeros, so normalisation must keep them."""
+        if len(self.configuration.normalization_schemes) < 2:
+            raise UmcfError("sequence_dropout needs two channels or more, but this dataset has one. Set it to 0.")
+        if "CTNormalization" in self.configuration.normalization_schemes:
+            raise UmcfError("sequence_dropout cannot mark a CT channel as absent, since 0 is water. Set it to 0.")
+
     def frame(self, properties: Properties, shape: Sequence[int]) -> np.ndarray:
         return case_frame(properties, self.plans.transpose_forward, shape)
 

@@ -12,6 +12,9 @@ class Context(NamedTuple):
     prior: TextPrior | None  # None for a model without text
     frame: Tensor  # (batch, 4, 4), from the image's voxels to patient coordinates
 
+    def take(self, samples: list[int]) -> "Context":
+        return Context(self.prior and TextPrior(*(part[samples] for part in self.prior)), self.frame[samples])
+
     def to(self, device: torch.device) -> "Context":
         return Context(self.prior and self.prior.to(device), self.frame.to(device, non_blocking=True))
 

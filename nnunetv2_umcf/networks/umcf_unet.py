@@ -15,6 +15,7 @@ from nnunetv2_umcf.fusion.position import coarsen_frame
 class WithHead(NamedTuple):
     logits: Tensor | list[Tensor]  # a list under deep supervision
     head_logits: Tensor  # (batch, predictions, regions, *bottleneck grid)
+    semantic_logits: Tensor | None = None  # (batch, *bottleneck grid)
 
 
 class UmcfUNet(nn.Module):
@@ -25,7 +26,7 @@ class UmcfUNet(nn.Module):
     def forward(self, image: Tensor, prior: TextPrior, frame: Tensor) -> Tensor | list[Tensor] | WithHead:
         """Segment `image`; `frame` (batch, 4, 4) takes its voxels to patient coordinates."""
         logits, fused = self.segment(image, prior, frame)
-        return WithHead(logits, fused.head_logits) if self.training else logits
+        return WithHead(logits, fused.head_logits, fused.semantic_logits) if self.training else logits
 
     def segment(self, image: Tensor, prior: TextPrior, frame: Tensor) -> tuple[Tensor | list[Tensor], Fused]:
         """The decoder's output, and all that the fusion gave."""

@@ -17,12 +17,14 @@ from nnunetv2_umcf.scans.sequences import check_sequences
 from nnunetv2_umcf.scans.sizes import check_foreground, check_spacing, require_resamplable
 
 
-def compare(case: Measures, profile: Profile | None, names: Sequence[str], *, stripped: bool) -> list[Finding]:
+def compare(
+    case: Measures, profile: Profile | None, names: Sequence[str], *, stripped: bool, numbers: Sequence[int] = ()
+) -> list[Finding]:
     """A skull or a wrong size changes every contrast, so the sequences are then not judged."""
     findings = list(check_foreground(case, profile, stripped=stripped)) if profile else []
     if any(finding.plainly_wrong for finding in findings):
         return findings
-    return findings + check_sequences(case, profile, names)
+    return findings + check_sequences(case, profile, names, numbers or range(len(names)))
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,16 @@ class ScanChecker:
 
     def clear_background(self, image: np.ndarray) -> list[str]:
         """In place, before preprocessing. Returns the names of the channels that were changed."""
-        changed = clear_background(image) if self.stripped else []
-        return list(compress(self.channel_names, changed))
+        present = [number for number, channel in enumerate(image) if channel.any()] if self.stripped else []
+        changed = clear_background([image[number] for number in present]) if present else []
+        return [self.channel_names[number] for number in compress(present, changed)]
 
     def check_preprocessed(self, data: np.ndarray, seg: np.ndarray) -> list[str]:
-        case = measure_preprocessed(data, seg, self.configuration["spacing"])
-        findings = compare(case, self.profile, self.channel_names, stripped=self.stripped)
+        """Absent sequences, which are 0, are left out of the comparison."""
+        present = [number for number, channel in enumerate(data) if channel.any()]
+        case = measure_preprocessed(data[present], seg, self.configuration["spacing"])
+        profile, names = self.profile and self.profile.of_channels(present), [self.channel_names[n] for n in present]
+        findings = compare(case, profile, names, stripped=self.stripped, numbers=present)
         return doubts_or_refuse(findings, trust=self.trust)
 
     def find_body(self, data: np.ndarray, seg: np.ndarray) -> list[list[float]] | None:

@@ -1,7 +1,7 @@
 """What a model's training scans look like. It holds only averages over cases, and so nothing of a single patient."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,15 @@ class Profile:
             Usual.of([case.scalp for case in cases]),
             Usual.of([case.histograms for case in cases]),
             Usual.of([case.relations for case in cases]),
+        )
+
+    def of_channels(self, channels: list[int]) -> "Profile":
+        """For a case that has only these."""
+        pairs, alone, paired = np.ix_(channels, channels), self.histograms, self.relations
+        return replace(
+            self,
+            histograms=Usual(alone.centre[channels], alone.spread[channels]),
+            relations=Usual(paired.centre[pairs], paired.spread[pairs]),
         )
 
     def as_json(self) -> dict[str, Any]:

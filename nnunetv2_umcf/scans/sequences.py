@@ -24,15 +24,19 @@ _LEAST_EVIDENCE = 15  # the difference between the two, summed over the features
 _ALL_ORDERS_UP_TO = 6  # channels
 
 
-def check_sequences(case: Measures, profile: Profile | None, names: Sequence[str]) -> list[Finding]:
-    """A repeated channel also spoils the comparison with the profile, so it is then named alone."""
-    repeats = list(_repeats(case, profile, names))
+def check_sequences(
+    case: Measures, profile: Profile | None, names: Sequence[str], numbers: Sequence[int]
+) -> list[Finding]:
+    """`numbers` are those of the channels' files. A repeat spoils the comparison of orders, so it is named alone."""
+    repeats = list(_repeats(case, profile, names, numbers))
     if profile is None or any(finding.plainly_wrong for finding in repeats):
         return repeats
-    return [*repeats, *_order(case, profile, names)]
+    return [*repeats, *_order(case, profile, names, numbers)]
 
 
-def _repeats(case: Measures, profile: Profile | None, names: Sequence[str]) -> Iterator[Finding]:
+def _repeats(
+    case: Measures, profile: Profile | None, names: Sequence[str], numbers: Sequence[int]
+) -> Iterator[Finding]:
     for first, second in combinations(range(len(names)), 2):
         correlation = case.relations[first, second, 0]
         usual = profile.relations.centre[first, second, 0] if profile else 0.0
@@ -43,21 +47,21 @@ def _repeats(case: Measures, profile: Profile | None, names: Sequence[str]) -> I
             plain |= own < expected / 4
         if plain or near:
             yield Finding(
-                f"Channels {first} ({names[first]}) and {second} ({names[second]}) "
+                f"Channels {numbers[first]} ({names[first]}) and {numbers[second]} ({names[second]}) "
                 f"{'are' if plain else 'may be'} the same image (rank correlation {correlation:.3f}). "
                 "Give each sequence's own scan: one cannot stand in for another.",
                 bool(plain),
             )
 
 
-def _order(case: Measures, profile: Profile, names: Sequence[str]) -> Iterator[Finding]:
+def _order(case: Measures, profile: Profile, names: Sequence[str], numbers: Sequence[int]) -> Iterator[Finding]:
     misfits = _misfits(case, profile, range(len(names)))
     order = _best_order(case, profile)
     given, best = misfits.mean(), _misfits(case, profile, order).mean()
     if best < _UNRECOGNISABLE and given > _BETTER * best and (given - best) * misfits.size > _LEAST_EVIDENCE / 2:
         plain = given > _PLAINLY_BETTER * best and (given - best) * misfits.size > _LEAST_EVIDENCE
         held = ", ".join(names[order.index(place)] for place in range(len(names)))
-        moves = ", ".join(f"_{old:04d} to _{new:04d}" for new, old in enumerate(order) if old != new)
+        moves = ", ".join(f"_{numbers[old]:04d} to _{numbers[new]:04d}" for new, old in enumerate(order) if old != new)
         yield Finding(
             f"Its sequences {'are' if plain else 'may be'} in the wrong order: they look like {held}, but the order "
             f"must be {', '.join(names)}. Check them, and rename {moves}.",

@@ -34,9 +34,13 @@ class Survey:
 
     channel_names: Sequence[str]
     cases: dict[str, _Surveyed] = field(default_factory=dict)
+    incomplete: dict[str, list[str]] = field(default_factory=dict)  # their absent sequences; they are not compared
 
     def add(self, case_id: str, image: np.ndarray, grid: Grid) -> None:
         """`image` is float (channels, z, y, x) on `grid`, as it will be trained on. It may be changed."""
+        if absent := [name for name, channel in zip(self.channel_names, image, strict=True) if not channel.any()]:
+            self.incomplete[case_id] = absent
+            return
         foreground = np.asarray(image.any(axis=0))
         measures = measure(image, foreground, grid.spacing[::-1])
         crop_share = foreground[bounding_box(foreground)].size / foreground.size
@@ -79,5 +83,5 @@ def survey_training_cases(dataset: Dataset) -> Survey:
     """`check_training_cases`, whose faults are raised, and in the same reading a survey of the cases."""
     description = dataset.raw / "dataset.json"
     survey = Survey(channel_names(read_json(description)) if description.is_file() else [])
-    check_training_cases(dataset, survey.add)
+    check_training_cases(dataset, survey.add, may_lack=True)
     return survey

@@ -60,14 +60,15 @@ class Split:
         return Counter(code for _, code in sorted(codes.items())).most_common(1)[0][0]
 
     def profile(self, spacing: Sequence[float]) -> dict[str, Any] | None:
-        """What the training scans look like, for the model's record."""
+        """What the complete training scans look like, for the model's record."""
 
-        def measure(case_id: str) -> Measures:
+        def measure(case_id: str) -> Measures | None:
             with opened(self.training, case_id) as (image, labels, _):
-                return measure_preprocessed(image, labels, spacing)
+                data, nonzero = image[:], labels[:]
+            return measure_preprocessed(data, nonzero, spacing) if all(map(np.any, data)) else None
 
         measured = map_cases(measure, spread_over(self.training.identifiers), "Measuring the scans")
-        profile = Profile.of(list(measured.values()))
+        profile = Profile.of(list(filter(None, measured.values())))
         return profile.as_json() if profile else None
 
 

@@ -72,6 +72,7 @@ class SegmentationLoss:
     head_weight: float
     batch_dice: bool
     coarse_weight: float  # of each deep-supervision output, against the next finer one
+    field_weight: float = 0.0
 
     def __call__(self, logits: Tensor | list[Tensor], target: Target) -> Tensor:
         pairs = [(logits, target)] if isinstance(logits, Tensor) else list(zip(logits, target, strict=True))
@@ -82,15 +83,22 @@ class SegmentationLoss:
         ]
         return torch.stack(terms).sum() / sum(weights)
 
-    def head(self, head_logits: Tensor, target: Target) -> Tensor:
-        """A cell holds a region if any voxel does: sampling at 4³ would lose most enhancing tumour."""
+    def head(self, head_logits: Tensor, semantic_logits: Tensor | None, target: Target) -> Tensor:
+        """A cell holds a region if any voxel does: sampling at 4³ would lose most enhancing tumour.
+
+        Nothing in the paper ties the sign of the semantic field. Here it learns to be high where any region is.
+        """
         truth, counted = self.targets.masks(finest(target))
         grid = list(head_logits.shape[3:])
         pooled = _any_in_cell(truth, grid)
         # Where some voxels are ignored, a cell can be known to hold a region, but not to lack it.
         known = pooled.maximum(1 - _any_in_cell(1 - counted, grid))
         scores = [self._score(logits, pooled, known, False, True) for logits in head_logits.unbind(1)]
-        return self.head_weight * torch.stack(scores).mean()
+        loss = self.head_weight * torch.stack(scores).mean()
+        if semantic_logits is None or not self.field_weight:
+            return loss
+        lesion, sure = pooled.amax(1).float(), known.amax(1).float()
+        return loss + self.field_weight * functional.binary_cross_entropy_with_logits(semantic_logits, lesion, sure)
 
     def _score(self, logits: Tensor, truth: Tensor, counted: Tensor, exclusive: bool, batch_dice: bool) -> Tensor:
         logits, truth, counted = logits.float().contiguous(), truth.float(), counted.float()

@@ -57,7 +57,7 @@ class Recipe:
     def loss(self, targets: Targets, settings: Settings, planned_batch_dice: bool) -> SegmentationLoss:
         weights = self.dice_weight, self.cross_entropy_weight, settings.foreground_weight, settings.head_weight
         batch_dice = settings.batch_dice == "always" or planned_batch_dice
-        return SegmentationLoss(targets, *weights, batch_dice, settings.coarse_weight)
+        return SegmentationLoss(targets, *weights, batch_dice, settings.coarse_weight, settings.field_weight)
 
 
 UMCF_RECIPE = Recipe(one_cycle, dice_weight=1.0, cross_entropy_weight=1.0, bias_field_probability=0.0)

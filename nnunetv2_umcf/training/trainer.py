@@ -42,6 +42,7 @@ from nnunetv2_umcf.training.choices import ATTRIBUTES, MIRRORING, Choices
 from nnunetv2_umcf.training.descent import Descent, Diverged, Skips
 from nnunetv2_umcf.training.fold_folder import FoldFolder
 from nnunetv2_umcf.training.hooks import name_of_loss, overridden_hooks
+from nnunetv2_umcf.training.incomplete import IncompleteCopies
 from nnunetv2_umcf.training.intensity import augment_intensities
 from nnunetv2_umcf.training.loss import Target, Targets, finest
 from nnunetv2_umcf.training.optimizers import OPTIMIZERS, load_state
@@ -149,6 +150,8 @@ class Trainer(nnUNetTrainer):
                 len(self.split.training.identifiers) / self.batch_size
             )
         self._configure_warps()
+        if self.settings.sequence_dropout:
+            self.plan.require_zero_for_absent()
 
         self.choices.record(facts := self._facts())
         if facts.frame_on_body:
@@ -229,7 +232,9 @@ class Trainer(nnUNetTrainer):
             random_foreground=settings.random_foreground,
         )
         masked, scales = configuration.use_mask_for_norm, self._get_deep_supervision_scales()
-        finish = BatchFinisher(sampler.patch_size, masked, self.augment_intensities, self.targets, scales, self.device)
+        finish = BatchFinisher(
+            sampler.patch_size, masked, self.augment_intensities, self.targets, scales, self.device, self._copies
+        )
         workers = min(get_allowed_n_proc_DA(), max(available_cpus() // self.ranks, 1))
         if self.device.type == "cpu" and "nnUNet_n_proc_DA" not in os.environ:
             workers = 0  # the convolutions have use for every core
@@ -285,10 +290,13 @@ class Trainer(nnUNetTrainer):
             raise UmcfError("These batches lack the report and the patient frame. Build yours on `self.batches`.")
         with mixed_precision(self.device, self.settings.cpu_bfloat16):
             output = self.network(batch["data"], *batch["context"])
-            if isinstance(output, WithHead):
-                logits, target = output.logits, batch["target"]
-                return logits, self.loss(logits, target) + self.head_loss(output.head_logits, target)
-            return output, self.loss(output, batch["target"])
+            logits, target = output.logits if isinstance(output, WithHead) else output, batch["target"]
+            loss = self.loss(logits, target)
+        if isinstance(output, WithHead):
+            loss = loss + self.head_loss(output.head_logits, output.semantic_logits, target)
+        if len(batch["data"]) > len(batch["keys"]):
+            loss = loss + self._copies.imitation(finest(logits), len(batch["keys"]), self.targets.exclusive)
+        return logits, loss
 
     def train_step(self, batch: Batch) -> dict[str, Tensor]:
         share = len(batch["keys"]) * self.ranks / self.batch_size  # DDP averages over ranks, whose shares can differ
@@ -392,6 +400,10 @@ class Trainer(nnUNetTrainer):
         return 999 if self.fold == "all" else self.fold
 
     @property
+    def _copies(self) -> IncompleteCopies:
+        return IncompleteCopies(self.settings.sequence_dropout)
+
+    @property
     def _scaler(self) -> torch.GradScaler | None:
         """bfloat16 needs none. The attribute stays, for a subclass whose own step is in float16."""
         return None if half_precision(self.device) == torch.bfloat16 else self.grad_scaler
@@ -470,7 +482,7 @@ class Trainer(nnUNetTrainer):
     def _prepare_folder(self) -> None:
         if not self.resumed:
             if has_raw_data():
-                check_training_cases(self.dataset)
+                check_training_cases(self.dataset, may_lack=self.settings.sequence_dropout > 0)
             if kept := self.folder.set_aside(Path(self.log_file)):
                 self.print_to_log_file(f"This fold was trained before. That model is now in {kept}.")
         self.folder.describe_model(self.plan, self.dataset)

@@ -9,7 +9,7 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.model.record import facts_of
 from text_priors.errors import name_some
 
-_ADDITION = re.compile(r"(fusion|head)\.")  # at the bottleneck: either network may lack it
+_ADDITION = re.compile(r"(fusion|head|absent)\.")  # either network may lack it
 _OUTPUT = re.compile(r"seg_layers\.|\bhead\.|\bout\.conv\.|\bfinal_conv")  # a row for each region
 _OF_THE_ENCODER = "fusion.semantic_tokens."
 _OF_THE_DATASET = "fusion.semantic_tokens.generic_"
@@ -42,5 +42,7 @@ def take_weights(network: nn.Module, trained: Mapping[str, Tensor], source: obje
         nn.init.zeros_(network.get_parameter("fusion.project_out.weight"))
         notes.append("It has no fusion, so the fusion starts anew, with an output of zero.")
     if any(map(_ADDITION.match, spare)):
-        notes.append("What it adds at the bottleneck is left out, since this trainer does not have that.")
+        notes.append(
+            "It has a fusion, a head or a filling of absent sequences that this network lacks. That is left out."
+        )
     return notes

@@ -1,5 +1,6 @@
 """One tiny dataset of phantoms, converted and preprocessed by the real code, and ways to train and predict on it."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -16,20 +17,28 @@ from nnunetv2_umcf.demo.phantoms import write_phantoms
 from tests.tiny_encoder import write_tiny_encoder
 
 CPU = torch.device("cpu")
-TINY = ["epochs=2", "iterations_per_epoch=2", "validation_iterations=1", "d=16"]
+TINY = ["epochs=2", "iterations_per_epoch=2", "validation_iterations=1", "d=16", "cpu_bfloat16=false"]
 
 
 class Lab:
     def __init__(self, root):
-        self.root = root
+        self.root, self.numbers = root, itertools.count()
         (self.raw,) = (root / "raw").glob("Dataset001_*")
         self.preprocessed = root / "preprocessed" / self.raw.name
         self.images = self.raw / "imagesTs"
 
-    def configure(self, name, *settings):
-        assert main(["configure", "1", name, "--preset", "phantom", "--set", *TINY, *settings]) == 0
-        self.edit(name, patch_size=[40, 40, 48])  # one tile a case
+    def configure(self, name, *settings, one_tile=True):
+        patch = ["patch_size=40,40,48"] if one_tile else []
+        assert main(["configure", "1", name, "--preset", "phantom", "--set", *TINY, *patch, *settings]) == 0
         return name
+
+    def new_name(self):
+        """A configuration's name that no other test has."""
+        return f"test{next(self.numbers)}"
+
+    def instance(self, trainer_class, name, fold=0, plans=None):
+        plans = plans or json.loads((self.preprocessed / "nnUNetPlans.json").read_text())
+        return trainer_class(plans, name, fold, json.loads((self.preprocessed / "dataset.json").read_text()), CPU)
 
     def edit(self, name, **keys):
         path = self.preprocessed / "nnUNetPlans.json"
@@ -89,3 +98,14 @@ def model(lab):
 def images(lab, tmp_path):
     """The two test cases with their reports, to be changed at will."""
     return shutil.copytree(lab.images, tmp_path / "images")
+
+
+@pytest.fixture
+def finished(lab, model):
+    """The name of a configuration whose fold 0 is trained, and the model's folder."""
+    name = lab.configure(lab.new_name(), "iterations_per_epoch=8", "learning_rate=0.02")
+    folder = shutil.copytree(model, lab.model(name))
+    plans = json.loads((folder / "plans.json").read_text())
+    plans["configurations"][name] = plans["configurations"]["shared"]
+    (folder / "plans.json").write_text(json.dumps(plans))
+    return name, folder

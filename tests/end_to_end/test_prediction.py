@@ -54,7 +54,7 @@ def test_each_case_is_predicted_with_its_own_report(lab, model, clean, images, t
     )
     np.testing.assert_allclose(from_array[:, :, ::-1, ::-1], probabilities(edited), atol=1e-5)  # LPS to RAS
     np.testing.assert_array_equal(mask, voxels(edited / f"{FIRST}.nii.gz"))
-    with pytest.raises(UmcfError, match="UmcfPredictor"):
+    with pytest.raises(UmcfError, match="load_predictor"):
         lab.stock_predictor(model).predict_single_npy_array(image, properties)
 
 
@@ -100,8 +100,7 @@ def test_a_bad_case_is_refused_and_gets_no_mask(lab, model, images, tmp_path, fa
     FAULTS[fault](images / f"{FIRST}_0001.nii.gz")
     with pytest.raises(UmcfError, match=f"{FIRST}_000"):
         lab.predict(model, images, tmp_path / "out")
-    only_seen_in_the_voxels = fault in ("constant", "nan", "inf")
-    assert [path.name for path in tmp_path.glob("out/*.gz")] == [f"{SECOND}.nii.gz"] * only_seen_in_the_voxels
+    assert [path.name for path in tmp_path.glob("out/*.gz")] == [f"{SECOND}.nii.gz"]
 
 
 def test_files_as_people_keep_them_give_the_same_masks(lab, model, clean, images, tmp_path):
@@ -214,7 +213,7 @@ def test_unknown_signatures_stop_the_adapter(lab, model):
 
 def test_an_exported_model_predicts_elsewhere_without_encoder_or_network(lab, model, images, tmp_path):
     export_pretrained_model(1, str(tmp_path / "model.zip"), ["shared"], "nnUNetTrainerUMCF", folds=[0])
-    for path in (*images.glob("*.txt"), *images.glob("*.safetensors")):
+    for path in (*images.glob("*.txt"), *images.glob("text_priors.*")):
         path.unlink()
     expected = lab.predict(model, images, tmp_path / "here", save_probabilities=True)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("nnUNet_")}
@@ -243,9 +242,9 @@ def test_folds_are_averaged(lab, model, tmp_path):
     checkpoint["network_weights"]["decoder.seg_layers.2.bias"] += 2
     torch.save(checkpoint, other)
     one, both = (load_predictor(folder, folds, fast=True) for folds in ([0], None))
-    case = one.engine.plan.preprocess(*one.engine.read(FIRST, one.find_cases(lab.images)[FIRST]))
+    case = one.engine.prepare(*one.engine.read(FIRST, one.find_cases(lab.images)[FIRST]))
     torch.testing.assert_close(
-        both.engine.predict_case(*case, [None])[0], one.engine.predict_case(*case, [None])[0] + 1
+        both.engine.predict_case(case, None).logits, one.engine.predict_case(case, None).logits + 1
     )
 
 

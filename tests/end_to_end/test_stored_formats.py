@@ -20,9 +20,9 @@ from nnunetv2_umcf.inference.predictor import load_predictor
 from nnunetv2_umcf.inference.text import stack_priors
 from nnunetv2_umcf.model.settings import Settings
 from tests.stored_files import write_release
-from text_priors import CACHE_NAME, Phrase
-from text_priors.cache import read_cache
+from text_priors import CACHE_NAME, Phrase, load_priors
 
+CASE = "BraTS20_Training_001"
 RELEASES = sorted((Path(__file__).parents[1] / "stored").iterdir())
 
 
@@ -39,6 +39,7 @@ def expected(release, name):
 def stored_trainer(lab, release, tmp_path, monkeypatch):
     """Makes trainers on a cluster node that holds the release's files and the preprocessed phantoms."""
     preprocessed = shutil.copytree(lab.preprocessed, tmp_path / "preprocessed" / lab.raw.name)
+    (preprocessed / "text_priors.json").unlink()
     shutil.copytree(release / "preprocessed", preprocessed, dirs_exist_ok=True)
     shutil.copytree(release / "model", tmp_path / "results" / lab.raw.name / lab.model("stored").name)
     monkeypatch.delenv("nnUNet_raw")
@@ -57,7 +58,7 @@ def stored_trainer(lab, release, tmp_path, monkeypatch):
 
 
 def test_the_model_and_the_cache_give_the_releases_logits(release):
-    prior = read_cache(release / "preprocessed" / CACHE_NAME).cases["BraTS20_Training_001"]
+    prior = load_priors(release / "preprocessed" / CACHE_NAME, [CASE], None).cases[CASE]
     assert prior.phrases[1] == Phrase("midline shift", "absent", None)
     network = load_predictor(release / "model", [0], checkpoint="checkpoint_latest.pth", device="cpu").engine.network
     image = torch.arange(2 * 4 * 16**3).sin().view(2, 4, 16, 16, 16)

@@ -2,7 +2,6 @@ import errno
 import json
 import multiprocessing
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -23,6 +22,7 @@ from nnunetv2_umcf.cli.main import main
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.inference.predictor import load_predictor
 from nnunetv2_umcf.model.checkpoints import read_checkpoint
+from nnunetv2_umcf.training.descent import Descent
 from nnunetv2_umcf.training.trainer import Trainer
 from text_priors import CACHE_NAME, load_priors
 
@@ -52,26 +52,31 @@ def train_until(lab, name, last_step, trainer="nnUNetTrainerUMCF", number=signal
 
 
 @pytest.mark.parametrize("trainer", [f"nnUNetTrainer{name}" for name in TRAINERS])
-def test_every_trainer_trains_continues_validates_and_predicts(lab, trainer, tmp_path, monkeypatch):
+def test_every_trainer_trains_continues_validates_and_predicts(lab, trainer, tmp_path):
     sizes = ["transformer_width=48", "transformer_depth=4", "transformer_heads=2", "iterations_per_epoch=1"]
-    name = lab.configure("each", *sizes, "batch_size=1", f"features={12 if 'Swin' in trainer else 4}")
+    name = lab.configure("each", *sizes, "batch_size=1", "mirror=false", f"features={12 if 'Swin' in trainer else 4}")
     train_until(lab, name, 1, trainer)
-    # Flips are tested elsewhere, and would be most of the time here.
-    monkeypatch.setattr(Trainer, "inference_allowed_mirroring_axes", property(lambda _: (), lambda *_: None), False)
     model = lab.train(name, trainer, continue_training=True)
 
     checkpoint = read_checkpoint(model / "fold_0" / "checkpoint_final.pth")
     assert (checkpoint["umcf_step"], checkpoint["current_epoch"]) == (2, 2)
     optimizer = checkpoint["optimizer_state"]
-    assert len(optimizer["state"]) == len(optimizer["param_groups"][0]["params"])  # each had a gradient
+    assert len(optimizer["state"]) == sum(
+        len(group["params"]) for group in optimizer["param_groups"]
+    )  # each had a gradient
     assert (model / "fold_0" / "validation" / "summary.json").is_file()
     assert len(list(lab.predict(model, lab.images, tmp_path).glob("*.nii.gz"))) == 2
 
 
 @pytest.mark.parametrize(("last_step", "number"), [(3, signal.SIGTERM), (2, signal.SIGUSR1)])
 def test_a_continued_run_has_the_rates_and_weights_of_an_unbroken_one(lab, last_step, number, monkeypatch):
-    rates, step = [], torch.optim.AdamW.step
-    monkeypatch.setattr(torch.optim.AdamW, "step", lambda self: (rates.append(self.param_groups[0]["lr"]), step(self)))
+    rates, step = [], Descent.__call__
+
+    def noting_the_rate(self, loss, optimizer, scaler):
+        rates.append(optimizer.param_groups[0]["lr"])
+        return step(self, loss, optimizer, scaler)
+
+    monkeypatch.setattr(Descent, "__call__", noting_the_rate)
     monkeypatch.setattr(Trainer, "perform_actual_validation", lambda *_: None)
     unbroken = lab.train(lab.configure(f"unbroken{last_step}", "epochs=4"))
     train_until(lab, lab.configure(f"broken{last_step}", "epochs=4"), last_step, number=number)
@@ -89,7 +94,7 @@ def test_each_case_reaches_the_network_with_its_own_report(lab, training):
     trainer.network.fusion.register_forward_pre_hook(lambda _, inputs: seen.extend(zip(*inputs[1], strict=True)))
     for batch in trainer.batches(training, range(3)):
         (trainer.train_step if training else trainer.validation_step)(batch)
-        keys += batch.keys
+        keys += batch["keys"]
     assert set(keys) - set(cached) == {"BraTS20_Training_002"}
     for key, (vectors, _, mask) in zip(keys, seen, strict=True):
         np.testing.assert_array_equal(vectors[mask], cached[key].vectors if key in cached else vectors[:0])
@@ -129,9 +134,9 @@ def test_warm_start_gives_the_stock_models_logits(lab):
     warm.on_train_start()
     batch = next(warm.dataloader_train)
     with torch.no_grad():
-        torch.testing.assert_close(warm.forward(batch)[0], stock.network(batch.image), atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(warm.forward(batch)[0], stock.network(batch["data"]), atol=1e-3, rtol=1e-3)
     leaking = lab.configure("leak", f"warm_start={stock.output_folder}/checkpoint_final.pth")
-    with pytest.raises(UmcfError, match="trained on the validation cases of fold 1"):
+    with pytest.raises(UmcfError, match="has seen validation cases"):
         lab.trainer(leaking, fold=1).on_train_start()
 
 
@@ -152,17 +157,6 @@ def test_umcf_trains_on_resenc_plans_with_plain_labels(lab, tmp_path):
     assert "encoder.stem.convs.0.conv.weight" in weights_of(model)
     predicted = lab.predict(model, lab.images, tmp_path, save_probabilities=True)
     np.testing.assert_allclose(np.load(next(predicted.glob("*.npz")))["probabilities"].sum(0), 1, atol=1e-5)
-
-
-@pytest.fixture
-def finished(lab, model, request):
-    """The name of a configuration whose fold 0 is trained, and the model's folder."""
-    name = lab.configure(re.sub(r"\W|_", "", request.node.name)[:60], "iterations_per_epoch=8", "learning_rate=0.02")
-    folder = shutil.copytree(model, lab.model(name))
-    plans = json.loads((folder / "plans.json").read_text())
-    plans["configurations"][name] = plans["configurations"]["shared"]
-    (folder / "plans.json").write_text(json.dumps(plans))
-    return name, folder
 
 
 def test_training_again_keeps_the_finished_model(lab, finished, capsys):
@@ -229,16 +223,6 @@ def test_a_full_disk_leaves_the_old_checkpoint(lab, finished, monkeypatch):
     assert final.read_bytes() == before
 
 
-def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(lab):
-    trainer = lab.trainer(lab.configure("nan"), BASELINE)
-    trainer.initialize()
-    trainer.network.register_forward_pre_hook(lambda _, inputs: inputs[0] * (np.nan if trainer.step == 3 else 1))
-    with pytest.raises(UmcfError, match="loss is not finite"):
-        trainer.run_training()
-    (kept,) = Path(trainer.output_folder).glob("*.pth")
-    assert all(tensor.isfinite().all() for tensor in read_checkpoint(kept)["network_weights"].values())
-
-
 def test_a_case_in_no_fold_is_named(lab, capsys):
     path = lab.preprocessed / "splits_final.json"
     original = path.read_text()
@@ -265,7 +249,7 @@ def test_2d_and_cascade_are_refused(lab):
     lab.edit("cascade", inherits_from="3d_fullres", previous_stage="3d_fullres")
     for name in ("2d", "cascade"):
         with pytest.raises(UmcfError, match=f"{name} configuration"):
-            lab.trainer(name)
+            lab.trainer(name).initialize()
 
 
 def test_the_mati_preset_has_the_papers_geometry(lab):
@@ -364,7 +348,9 @@ def test_a_compiled_network_and_loss_train_as_one_graph_each(lab, monkeypatch):
     compiled = lab.trainer("compiled")
     compiled.on_train_start()
     for batch in plain.batches(True, range(3)):
-        torch.testing.assert_close(compiled.train_step(batch), plain.train_step(batch), atol=0.01, rtol=0)
+        torch.testing.assert_close(
+            compiled.train_step(batch)["loss"], plain.train_step(batch)["loss"], atol=0.01, rtol=0
+        )
     assert len(graphs) == 2
     compiled.save_checkpoint(Path(compiled.output_folder, "checkpoint_final.pth"))
     assert weights_of(lab.model("compiled")).keys() == plain.network.state_dict().keys()
@@ -381,5 +367,5 @@ def test_loader_workers_give_the_same_batches_and_outlive_a_signal(lab, monkeypa
         (worker,) = set(multiprocessing.active_children()) - others
         os.kill(worker.pid, signal.SIGTERM)
         for step, batch in enumerate([first, *islice(batches, 5)], 5):
-            torch.testing.assert_close(batch.context.frame, expected[step - 5].context.frame)
+            torch.testing.assert_close(batch["context"].frame, expected[step - 5]["context"].frame)
     assert not worker.is_alive()

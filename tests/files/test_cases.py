@@ -47,11 +47,11 @@ def test_every_channel_fault_is_listed(tmp_path):
 def test_complete_cases_are_returned_beside_the_faults(tmp_path):
     touch(tmp_path / "numbered", "a_0001.nii", "a_0000.nii.gz", "b_0000.nii", "odd.nii")
     cases, faults = try_find_cases(tmp_path / "numbered", ["T1", "T2"])
-    assert names(cases) == {"a": ["a_0000.nii.gz", "a_0001.nii"]}
+    assert names(cases) == {"a": ["a_0000.nii.gz", "a_0001.nii"], "b": []}
     assert len(faults) == 2 and "b lacks b_0001" in faults[0] and "odd.nii" in faults[1]
     touch(tmp_path / "brats", "a/a_t1.nii", "a/a_t2.nii", "b/b_t1.nii")
     cases, (fault,) = try_find_cases(tmp_path / "brats", ["T1", "T2"])
-    assert names(cases) == {"a": ["a_t1.nii", "a_t2.nii"]} and "Case b: no T2" in fault
+    assert names(cases) == {"a": ["a_t1.nii", "a_t2.nii"], "b": []} and "Case b: no T2" in fault
 
 
 @pytest.mark.parametrize(("name", "content"), [("1.DCM", b""), ("study/series/IM0001", bytes(128) + b"DICM")])

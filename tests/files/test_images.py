@@ -10,7 +10,7 @@ from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIOWithReorient
 from scipy.spatial.transform import Rotation
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.files.images import check_headers, is_whole, read_case, read_mask, try_headers, write_mask
+from nnunetv2_umcf.files.images import check_headers, is_whole, read_case, read_mask, write_mask
 from tests.files.samples import LPS, load, save, save_as, sequence, tumour
 
 
@@ -151,8 +151,6 @@ def test_all_faults_are_listed_at_once(tmp_path, case):
     lines = str(error.value).splitlines()[1:]
     for n, (line, (cause, path)) in enumerate(zip(lines, bad.items(), strict=True)):
         assert f"Case c{n}: {path}" in line and cause in line
-    sound, faults = try_headers({"bad": [case[0], bad["size"]], "good": case})
-    assert [header.path for header in sound["good"]] == case and len(sound) == len(faults) == 1
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,6 @@ def test_wrong_channel_count_gets_the_stock_message():
 
 
 def test_outputs_on_huge_pages_can_be_changed_in_place(monkeypatch):
-    memory.empty([1], torch.float32)  # the allocator is set up with the real limit
     monkeypatch.setattr(memory, "_LARGEST_HEAP_BLOCK", 0)
     layers = nn.Conv3d(16, 16, 3, padding=1), nn.ReLU(True), nn.InstanceNorm3d(16), nn.ReLU(True)
     assert_like_stock(

@@ -10,7 +10,7 @@ from nnunetv2_umcf.demo.phantoms import draw_phantom
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.grid import Grid
 from nnunetv2_umcf.scans.checker import ScanChecker, compare
-from nnunetv2_umcf.scans.profile import Profile, profile_preprocessed
+from nnunetv2_umcf.scans.profile import Profile, measure_preprocessed
 from tests.scans.heads import NAMES, SPACING, brain, head
 
 PLANS = {"original_median_spacing_after_transp": [2, 2, 2], "original_median_shape_after_transp": [70, 85, 68]}
@@ -23,8 +23,8 @@ def preprocessed(image):
 
 
 def checker_for(images, names=NAMES, *, stripped=True):
-    cases = {str(number): preprocessed(image) for number, image in enumerate(images)}
-    stored = json.dumps(profile_preprocessed(cases.get, list(cases), SPACING).as_json())
+    cases = [measure_preprocessed(*preprocessed(image), SPACING) for image in images]
+    stored = json.dumps(Profile.of(cases).as_json())
     configuration = {"spacing": SPACING, "use_mask_for_norm": [stripped] * len(names)}
     return ScanChecker(PLANS, configuration, names, Profile.from_json(json.loads(stored)))
 

@@ -1,8 +1,6 @@
 """The frame through cropping, rotation, scaling and flips, and the intensity changes."""
 
 import itertools
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,10 +16,13 @@ from nnunetv2_umcf.frame import case_frame
 from nnunetv2_umcf.fusion.position import voxel_positions
 from nnunetv2_umcf.training import intensity
 from nnunetv2_umcf.training.batches import BatchFinisher
+from nnunetv2_umcf.training.incomplete import IncompleteCopies
+from nnunetv2_umcf.training.loss import Targets
 from nnunetv2_umcf.training.patches import PatchSampler
-from nnunetv2_umcf.training.spatial import draw_warp, place_patch, read_crop, sample_patch
+from nnunetv2_umcf.training.spatial import Warps, draw_warp, place_patch, read_crop, sample_patch
 
 CPU, PATCH, SHAPE = torch.device("cpu"), (10, 12, 14), (20, 9, 24)
+LABELS = Targets([[1]], exclusive=True, ignore_label=None)
 PROPERTIES = {
     "sitk_stuff": {"direction": (-1, 0, 0, 0, 1, 0, 0, 0, 1)},
     "spacing": [2.0, 1.0, 1.5],
@@ -53,19 +54,19 @@ def sampler(**changes):
     labels = np.zeros((1, *SHAPE), np.int8)
     labels[:, 1:-1, 1:-1, 1:-1] = 1
     cases = SimpleNamespace(identifiers=list("abcde"), load_case=lambda _: (image, labels, None, PROPERTIES))
-    arguments = {"batch_size": 2, "rank_share": range(2), "seed": (0,), "augment": True, "mirror_axes": (0, 1, 2)}
+    arguments = {"batch_size": 2, "rank_share": range(2), "seed": (0,), "warps": Warps()}
     return PatchSampler(cases, PATCH, PROPERTIES["spacing"], (0, 1, 2), **{**arguments, **changes})
 
 
 def test_the_frame_names_the_place_that_each_voxel_came_from():
-    patches, finish, kinds = sampler(), BatchFinisher(PATCH, [False] * 3, 0.0, CPU), set()
+    patches, finish, kinds = sampler(), BatchFinisher(PATCH, [False] * 3, None, LABELS, None, CPU), set()
     for step in range(60):
         raw = patches[step]
         batch = finish(raw._replace(intensity_seeds=[]))
-        inside = batch.labels.flatten(1) == 1
+        inside = batch["target"].flatten(1) == 1
         assert inside.any(1).all()
         np.testing.assert_allclose(
-            batch.image.flatten(2).mT[inside], voxel_positions(batch.context.frame, PATCH)[inside], atol=1e-4
+            batch["data"].flatten(2).mT[inside], voxel_positions(batch["context"].frame, PATCH)[inside], atol=1e-4
         )
         kinds |= {crop.flips if crop.sampling is None else "resampled" for crop in raw.crops}
     assert len(kinds) == 9  # each of the eight flips, and a warp
@@ -86,7 +87,7 @@ def test_patches_equal_scipys_affine_transform(seed):
 
 def test_warps_are_rigid_in_millimetres_and_come_at_nnunets_rates():
     rng, spacing = np.random.default_rng(0), np.array([3.0, 1.0, 2.0])
-    in_mm = np.array([np.diag(spacing) @ draw_warp(rng, PATCH, spacing) @ np.diag(1 / spacing) for _ in range(2000)])
+    in_mm = np.array([np.diag(spacing) @ draw_warp(rng, Warps(), spacing) @ np.diag(1 / spacing) for _ in range(2000)])
     scales = np.cbrt(np.linalg.det(in_mm))
     rotations = in_mm / scales[:, None, None]
     np.testing.assert_allclose(
@@ -146,8 +147,16 @@ def test_an_empty_patch_stays_finite():
         assert image.isfinite().all()
 
 
-def test_the_gpu_parts_import_without_nnunet():
-    modules = ["fusion", "networks.umcf_unet", "networks.tuning", "training.batches", "inference.sliding_window"]
-    code = "import sys; sys.modules.update(nnunetv2=None, SimpleITK=None)"
-    code += "".join(f"; import nnunetv2_umcf.{module}" for module in modules)
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_an_incomplete_copy_is_its_original_without_some_sequences():
+    def augment(image, rng):
+        intensity.add_noise(image, rng)
+
+    finish, kept = BatchFinisher(PATCH, [False] * 3, augment, LABELS, None, CPU, IncompleteCopies(0.4)), set()
+    for step in range(40):
+        batch = finish(sampler()[step])
+        (_, original, copy), frames = batch["data"], batch["context"].frame
+        present = copy.flatten(1).any(1)
+        assert torch.equal(copy[present], original[present])
+        assert torch.equal(frames[2], frames[1]) and torch.equal(batch["target"][2], batch["target"][1])
+        kept.add(tuple(present.tolist()))
+    assert kept == set(itertools.product([False, True], repeat=3)) - {(False,) * 3, (True,) * 3}

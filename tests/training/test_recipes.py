@@ -46,14 +46,17 @@ def test_region_loss_equals_monai_and_torch(batch_dice):
     truth = torch.cat([labels > 0, (labels == 1) | (labels == 3), labels == 3], dim=1).float()
     cross_entropy = functional.binary_cross_entropy_with_logits(logits, truth, pos_weight=torch.tensor(2.0))
     expected = 0.7 * DiceLoss(sigmoid=True, batch=batch_dice)(logits, truth) + 0.3 * cross_entropy
-    torch.testing.assert_close(SegmentationLoss(REGIONS, 0.7, 0.3, 2.0, 1.0, batch_dice, 0.5)(logits, labels), expected)
+    torch.testing.assert_close(
+        SegmentationLoss(REGIONS, 0.7, 0.3, 2.0, 1.0, batch_dice, 0.5)(logits, REGIONS.encode(labels)), expected
+    )
 
 
 def test_each_coarser_output_weighs_less():
     (fine, labels), loss = example(3), SegmentationLoss(REGIONS, 1.0, 1.0, 1.0, 1.0, True, 0.25)
     coarse, coarse_labels = torch.randn(2, 3, 2, 3, 4), labels[..., 1::2, 1::2, 1::2]
     torch.testing.assert_close(
-        loss([fine, coarse], labels), 0.8 * loss(fine, labels) + 0.2 * loss(coarse, coarse_labels)
+        loss([fine, coarse], REGIONS.encode(labels, [[1] * 3, [0.5] * 3])),
+        0.8 * loss(fine, REGIONS.encode(labels)) + 0.2 * loss(coarse, REGIONS.encode(coarse_labels)),
     )
 
 
@@ -70,16 +73,19 @@ def test_label_loss_equals_monai_and_torch():
 def test_ignored_voxels_do_not_count(targets, outputs):
     (logits, labels), loss = example(outputs), SegmentationLoss(targets, 1.0, 1.0, 2.0, 1.0, False, 0.5)
     labels[..., 4:] = 4
+    nothing_counts, labels = targets.encode(torch.full_like(labels, 4)), targets.encode(labels)
     torch.testing.assert_close(loss(logits, labels), loss(logits[..., :4], labels[..., :4]))
     assert torch.equal(targets.confusion(logits, labels), targets.confusion(logits[..., :4], labels[..., :4]))
-    assert loss(logits, torch.full_like(labels, 4)) == 0
+    assert loss(logits, nothing_counts) == 0
 
 
 def test_the_head_learns_a_single_voxel_and_nothing_where_labels_are_missing():
     labels = torch.zeros(1, 1, 4, 4, 12, dtype=torch.int8)
     labels[..., 1, 3, 1], labels[..., 0, 0, 5] = 3, 4
     head = torch.zeros(1, 1, 3, 1, 1, 3, requires_grad=True)
-    SegmentationLoss(REGIONS, 1.0, 1.0, 1.0, 1.0, False, 0.5)(torch.zeros(1, 3, 4, 4, 12), labels, head).backward()
+    field = torch.zeros(1, 1, 1, 3, requires_grad=True)
+    SegmentationLoss(REGIONS, 1.0, 1.0, 1.0, 1.0, False, 0.5, 1.0).head(head, field, REGIONS.encode(labels)).backward()
+    assert field.grad.sign().flatten().tolist() == [-1, 0, 1]
     assert head.grad.sign().view(3, 3).tolist() == [[-1, 0, 1]] * 3
 
 
