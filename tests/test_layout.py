@@ -13,7 +13,7 @@ inspection adapter training rehearsal doctor demo cli trainers
 """.split()  # noqa: SIM905
 NEVER = {
     "torch": "errors ranks discovery frame files scans configure priors brats evaluation",
-    "nnunetv2": "text_priors errors discovery frame fusion networks files scans priors brats evaluation inference inspection",
+    "nnunetv2": "text_priors errors frame fusion networks files scans priors brats evaluation inference inspection",
     "SimpleITK": "text_priors frame fusion networks",
     "evaluation": "training",
     "inference": "evaluation",

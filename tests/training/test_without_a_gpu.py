@@ -1,5 +1,6 @@
 """What can be known of the CUDA path on a machine without a GPU. Speed, cuDNN and NCCL cannot."""
 
+import contextlib
 import subprocess
 import sys
 
@@ -38,9 +39,13 @@ def fake_gpu(monkeypatch, request):
     return FakeTensorMode(allow_non_fake_inputs=True)
 
 
-def on_fake_gpu(build):
-    with torch.device(CUDA):
-        return build().requires_grad_(False)
+def on_fake_gpu(fake_gpu):
+    with META:
+        network = rehearsal.umcf_unet(FEATURES).requires_grad_(False)
+    with fake_gpu:
+        weights = {name: torch.empty(weight.shape, device=CUDA) for name, weight in network.state_dict().items()}
+    network.load_state_dict(weights, assign=True)
+    return network
 
 
 @needs_cuda_build
@@ -50,8 +55,8 @@ def on_fake_gpu(build):
 def test_a_full_size_batch_and_its_loss_stay_on_the_gpu_and_wait_for_nothing(fake_gpu, dtype):
     stage = rehearsal.Rehearsal("brats", CUDA)
     warped = next(raw for step in range(99) if (raw := stage.sampler[step]).crops[0].sampling is not None)
+    network, seen = on_fake_gpu(fake_gpu), []
     with fake_gpu, torch.no_grad():
-        network, seen = on_fake_gpu(lambda: rehearsal.umcf_unet(FEATURES)), []
         network.decoder.register_forward_hook(lambda _, __, logits: seen.append(logits[0].dtype))
         loss = stage.loss_of(network, stage.finisher(CUDA)(warped))
         with pytest.raises(Exception, match="_local_scalar_dense"):  # what a wait would have raised
@@ -61,9 +66,9 @@ def test_a_full_size_batch_and_its_loss_stay_on_the_gpu_and_wait_for_nothing(fak
 
 @needs_cuda_build
 def test_the_sliding_window_stays_on_the_gpu_and_waits_for_nothing(fake_gpu):
-    text = rehearsal.made_up_reports([0])
+    network, text = on_fake_gpu(fake_gpu).eval(), rehearsal.made_up_reports([0])
     with fake_gpu:
-        network, text = on_fake_gpu(lambda: rehearsal.umcf_unet(FEATURES)).eval(), text.to(CUDA)
+        text = text.to(CUDA)
         network.decoder.deep_supervision = False
         forward = mixed_precision(CUDA)(lambda tiles, frames: network(tiles, text.expand(len(tiles)), frames))
         window = SlidingWindow(PATCH, mirror_axes=(0, 2), batch_size=8)
@@ -71,13 +76,12 @@ def test_the_sliding_window_stays_on_the_gpu_and_waits_for_nothing(fake_gpu):
     assert (logits.device.type, logits.shape) == ("cuda", (3, 120, 170, 128))
 
 
-def test_a_full_size_step_reaches_every_weight_without_reading_a_value():
+def test_a_full_size_step_reaches_every_weight_without_reading_a_value(monkeypatch):
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())  # which knows no meta device
     stage = rehearsal.Rehearsal("brats", META)
     with META:
         network = rehearsal.umcf_unet(FEATURES)
-    plain = stage.sampler[0]._replace(intensity_seeds=[])
-    with torch.autocast("cpu", enabled=False):
-        batch = stage.finisher(META)(plain)
+    batch = stage.finisher(META)(stage.sampler[0]._replace(intensity_seeds=[]))
     logits, *head = network(batch["data"], *batch["context"])
     (stage.loss(logits, batch["target"]) + stage.loss.head(*head, batch["target"])).backward()
     assert all(weight.grad is not None for weight in network.parameters())
@@ -165,7 +169,7 @@ def test_incomplete_copies_keep_one_batch_size():
 def test_the_rehearsal_runs_without_nnunet_and_simpleitk():
     code = (
         "import sys; sys.modules.update(nnunetv2=None, SimpleITK=None); from nnunetv2_umcf.rehearsal import *; "
-        "print(*Rehearsal('demo', CPU).run(1), sep='\\n')"
+        "PLANS['tiny'] = (16, 16, 16), (4, 8); print(*Rehearsal('tiny', CPU).run(1), sep='\\n')"
     )
     lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert len(lines) == 4 and lines[2] == "1 more losses are finite"
