@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from text_priors import lexicon
-from text_priors.identifiers import known_words
+from text_priors.known import known_words
 from text_priors.sides import side_of
 from text_priors.words import WORD, first_finding, kind_of, kinds_in
 

@@ -113,7 +113,7 @@ def tumour_side(phrases: Iterable[Phrase]) -> str | None:
 @cache
 def rules_digest() -> str:
     """A hash of the rules' own source, so that no change to them can leave a cache looking current."""
-    names = "clauses files identifiers language layout lexicon phrases sections sentences sides terms words".split()  # noqa: SIM905
+    names = "clauses files identifiers known language layout lexicon phrases sections sentences sides terms words".split()  # noqa: SIM905
     return hashlib.sha256(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)).hexdigest()
 
 
