@@ -10,17 +10,24 @@ from collections.abc import Callable
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+from nnunetv2.run import run_training
+from torch import nn
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.inference.model_record import is_ours, unwrap
+from nnunetv2_umcf.inference.engine import Engine
 from nnunetv2_umcf.inference.predictor import UmcfPredictor
-from nnunetv2_umcf.networks.umcf_unet import UmcfUNet
+from nnunetv2_umcf.inference.sliding_window import SlidingWindow
+from nnunetv2_umcf.model.device import keep_freed_memory
+from nnunetv2_umcf.model.record import ModelFacts, is_ours
+from nnunetv2_umcf.model.stock import Plan
 from text_priors import TextPriorError
 
 ROUTED = ("predict_from_files", "predict_from_files_sequential")
 WITHOUT_A_CASE = ("predict_single_npy_array", "predict_from_list_of_npy_arrays", "predict_sliding_window_return_logits")
+TRAINERS: WeakSet[Any] = WeakSet()  # ours, once they have a network
 
 
 @cache
@@ -29,8 +36,22 @@ def install() -> None:
         setattr(nnUNetPredictor, name, _routed(getattr(nnUNetPredictor, name), getattr(UmcfPredictor, name)))
     for name in WITHOUT_A_CASE:
         setattr(nnUNetPredictor, name, _refusing_text_models(getattr(nnUNetPredictor, name)))
-    if Path(sys.argv[0]).name.startswith("nnUNetv2_"):  # the user's own scripts keep their tracebacks
+    run_training.load_pretrained_weights = partial(_load_pretrained, run_training.load_pretrained_weights)
+    if _is_command():  # the user's own scripts keep their tracebacks
         sys.excepthook = partial(_show_error, sys.excepthook)
+
+
+def _is_command() -> bool:
+    return Path(sys.argv[0]).name.startswith("nnUNetv2_")
+
+
+def _load_pretrained(stock: Callable[..., None], network: nn.Module, fname: str, verbose: bool = False) -> None:
+    """For -pretrained_weights. nnU-Net's function demands every weight of the network, and knows no fold."""
+    trainer = next((trainer for trainer in TRAINERS if trainer.network is network), None)
+    if trainer is None:
+        stock(network, fname, verbose)
+    else:
+        trainer.start_from(Path(fname), as_stock=True)
 
 
 def _show_error(stock: Callable[..., Any], kind: type[BaseException], error: BaseException, traceback: Any) -> None:
@@ -51,21 +72,30 @@ def _routed(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[...
                 f"nnU-Net's {stock.__name__} takes {found}, but we know it with {known}, so reports might not reach "
                 "the network. Install nnunetv2 2.8.1, or use `umcf predict`."
             )
-        predictor = UmcfPredictor.__new__(UmcfPredictor)
-        predictor.__dict__.update(self.__dict__)
-        predictor.prepare()
-        return ours(predictor, *args, **kwargs)
+        if _is_command():
+            keep_freed_memory()
+        return ours(UmcfPredictor(_engine_of(self)), *args, **kwargs)
 
     return method
+
+
+def _engine_of(stock: nnUNetPredictor) -> Engine:
+    plan = Plan(stock.plans_manager, stock.configuration_manager, stock.dataset_json)
+    axes = (stock.allowed_mirroring_axes or ()) if stock.use_mirroring else ()
+    window = SlidingWindow(
+        plan.configuration.patch_size, stock.tile_step_size, axes, stock.use_gaussian, stock.allow_tqdm
+    )
+    folds, on_device = stock.list_of_parameters or (), stock.perform_everything_on_device
+    return Engine(stock.trainer_name, plan, stock.network, folds, stock.device, window, on_device)
 
 
 def _refusing_text_models(stock: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(stock)
     def method(self: nnUNetPredictor, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(unwrap(self.network), UmcfUNet):
+        if is_ours(self.network) and ModelFacts.read(self.configuration_manager.configuration).encoder:
             raise UmcfError(
                 f"This model needs each case's report and geometry, which {stock.__name__} cannot pass on. Use "
-                "nnunetv2_umcf.inference.predictor.UmcfPredictor, whose predict_single_npy_array takes `report=`."
+                "nnunetv2_umcf.inference.predictor.load_predictor, whose predict_single_npy_array takes `report=`."
             )
         return stock(self, *args, **kwargs)
 
