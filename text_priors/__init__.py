@@ -8,6 +8,7 @@ from text_priors.priors import PriorSet, encode_phrases, encode_reports, load_pr
 from text_priors.reports import Reports, copy_report, read_reports
 from text_priors.sides import SIDES, swap_sides
 from text_priors.source import ReportSource
+from text_priors.tumour import tumour_enhancement, tumour_side, tumour_size_mm
 
 __all__ = [
     "CACHE_NAME",
@@ -30,4 +31,7 @@ __all__ = [
     "load_priors",
     "read_reports",
     "swap_sides",
+    "tumour_enhancement",
+    "tumour_side",
+    "tumour_size_mm",
 ]

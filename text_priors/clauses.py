@@ -18,8 +18,10 @@ _STRANDED = re.compile(r"\b(?:of|by|with|to|at|on|from|per|in|the|an?) [ /:-]{2,
 _BRACKET = re.compile(r"\(([^()]*)\)")
 _ASIDE = re.compile(
     r", ((?:which|that|with|without|\w+ing|\w+ly|\w+ (?:of|for|with)) [^;]{1,150}?), "
-    r"(?=(?:is|are|was|lies|sits|arises|occupies|involves|abuts|has been)\b)"
+    r"(?=(?:is|are|was|lies|sits|arises|occupies|involves|abuts|has been|measuring)\b)"
     rf"|, (which [^,;]{{1,150}}), (?={lexicon.PREPOSITION}\b)"
+    r"|(?<! and)(?<! or) (without(?: (?!and\b|the\b|which\b|that\b)[\w-]+){1,5}?) "
+    r"(?=(?:is|are|lies|enhances|measures)\b)"
 )
 
 
@@ -133,7 +135,7 @@ def _asides_last(sentence: str) -> list[str]:
     def lift_clause(found: re.Match[str]) -> str:
         if lexicon.VERB.search(found.string, max(0, found.start() - 200), found.start()) and not found[2]:
             return found[0]
-        asides.append(found[1] or found[2])
+        asides.append(found[1] or found[2] or found[3])
         return " "
 
     sentence = " ".join(_BRACKET.sub(lift_bracket, sentence).split()).replace(" ,", ",")

@@ -1,4 +1,4 @@
-"""Text as people save it, in one form, so that the same report always has the same hash."""
+"""Text as people save it, in one form."""
 
 import re
 from pathlib import Path
@@ -33,6 +33,7 @@ def read_text(path: Path) -> str:
 
 def tidy(text: str) -> str:
     """Plain quotes, line ends and spaces; no HTML, no invisible characters and no blanks around lines."""
+    text = text.replace("\r\r\n", "\n")  # a Windows line end that was converted twice
     # Word's line break is a vertical tab, which ftfy would delete.
     text = "\n".join(_INLINE_TAG.sub("", _BLOCK_TAG.sub("\n", text)).splitlines())
     if not (text.isascii() and text.replace("\n", "").isprintable()) or "&" in text:

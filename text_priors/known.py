@@ -17,14 +17,14 @@ _PIECE = re.compile(
 )
 _NAMED_AFTER_SOMEONE = re.compile(
     r"(?:'s)?(?:[ -]\w+'?s?)?[ -](?:cleft|cyst|pouch|cave|malformation|area|gyrus|spaces?|nodes?|degeneration|lesion"
-    r"|fracture|lines?|loop|tumor|grade|type|lymphoma|disease|angle|notch|hemorrhage|diverticulum|changes?|[1-4]\b|i+\b)"
+    r"|fracture|lines?|loop|tumor|grade|type|lymphoma|disease|angle|notch|variant"
+    r"|hemorrhage|diverticulum|changes?|[1-4]\b|i+\b)"
 )
 _OF_SOMEONE = re.compile(r"(?:foram\w+|circle|vein|aqueduct|pouch|fossa|fissure|membrane) of $")
 
 
 def known_words(phrase: str) -> str:
     """A lower-case phrase with only its listed words, measurements, and eponyms that are part of a term."""
-
     if all(map(kind_of, phrase.replace(",", "").split())):
         return phrase
 

@@ -9,7 +9,8 @@ from text_priors.words import WORD, kind_of
 
 # Words that no other language shares.
 _ENGLISH = word_set("""
-    the of with without and is are there not seen left right mass enhancing enhancement shift brain findings history this
+    the of with without and is are there not seen left right mass enhancing enhancement shift brain findings history
+    this
 """)
 # Negations, sides and other common words of the reports in the main languages that use Latin letters.
 _NEGATION = re.compile(
@@ -20,7 +21,8 @@ _FOREIGN = re.compile(
     r"und|mit|im|eine?[rnms]?|links|rechts|link[e]\w?|recht[e]\w?|befund|raumforderung|nekro\w+|ödem\w*|avec|dans|une|est"
     r"|gauche|droite?|lésion|nécrose|con|una|hay|izquierd[oa]|derech[oa]|lesión|masa|lóbulo|realce|com|uma|esquerd[oa]"
     r"|direit[oa]|lesão|nel|nella|sinistr[oa]|destr[oa]|lesione|massa|necrosi|het|een|met|och|og|vänster|höger|venstre"
-    r"|lew\w{1,3}|praw\w{1,3}|sağ|kitle|kiri|kanan|dengan|observa|evidencia"
+    r"|lew\w{1,3}|praw\w{1,3}|sağ|kitle|kiri|kanan|dengan|observa|evidencia|osserva\w*|evidenzia\w*"
+    r"|(?:front|pariet|tempor|occipit)al(?:e|er|es)"
 )
 
 

@@ -25,6 +25,9 @@ _MARKS = [
         # Quotes, emphasis and rules
         r"'(?:(?<!\w')|(?!\w))": "",
         r"[*_=#](?:[*_=#]+|(?<=#)(?=\s))": "",
+        # A form's answer after a question mark or a row of dots
+        r"(?:\?|\.(?<!\.\.)\.++)\s?(?=(?i:yes|absent|present|none|nil)\b(?!\s+[a-z])|(?i:no)(?:[.,;]|\Z))": ": ",
+        # Ellipses and repeated marks
         r"\.(?:\s?\.)+": ". ",
         r"\?(?:\s?\?)+": "?",
         r":-+": ":",
@@ -40,7 +43,8 @@ _MARKS = [
 ]
 _HYPHEN = re.compile(r"(?<![^\W\d])([^\W\d]++)-(?=([^\W\d]+))")
 _HEADING_IN_CAPITALS = re.compile(
-    r"(?<![^.] )(?<!\S)(?![A-Z /&,-]{0,50}\b(?:LEFT|RIGHT|NO|IS|ARE|\w+OMA)\b)[A-Z][A-Z /&,-]{4,50}[A-Z](?= [A-Z][a-z]| A )"
+    r"(?<![^.] )(?<!\S)(?![A-Z /&,-]{0,50}\b(?:LEFT|RIGHT|NO|IS|ARE|\w+OMA)\b)"
+    r"[A-Z][A-Z /&,-]{4,50}[A-Z](?= [A-Z][a-z]| A [\d.x ]{0,20}[a-z])"
 )
 _ITEM_NUMBER = re.compile(r"\(?(?:\d\d?|[a-h]|i{1,3})\)|\d\d?\.")
 _LABEL = re.compile(r"[^\W\d][\w/&, -]{0,40}:")
@@ -53,7 +57,7 @@ _DANGLING = re.compile(
 # Nouns that do not describe the next noun, as "tumor" does in "tumor necrosis".
 _LAST_WORD = re.compile(
     rf"{_ANSWER}|edema|enhancement|hemorrhage|bleed|hydrocephalus|shift|effect|herniation|infarct(?:ion)?|calcification"
-    r"|restriction|effusion|collection|\w+(?:osis|itis)|lesions|masses|metastases|nodules|changes"
+    rf"|restriction|effusion|collection|\w+(?:osis|itis)|lesions|masses|metastases|nodules|changes|{lexicon.SYMPTOM}"
 )
 _DESCRIBED = re.compile(r"signals?|foc(?:us|i)|lesions?|components?|artifacts?|effects?|cavity|abnormalit\w+")
 
@@ -113,10 +117,10 @@ def _starts(words: list[str], at: int) -> bool:
     dangles = _DANGLING.fullmatch(last)
     if before == "no" and earlier.endswith(":") and word.istitle():
         return True
-    if label := _LABEL.match(" ".join(ahead)):
-        if earlier.endswith((":", "-")) and (not dangles or last == "no" and word.istitle()):
+    if (label := _LABEL.match(" ".join(ahead))) and last not in ("left", "right") and " - " not in label[0]:
+        if earlier.endswith(":") and (not dangles or last == "no" and word.istitle()):
             return True
-        if not before[0].isupper() and not dangles and last not in ("left", "right") and "," not in label[0]:
+        if not before[0].isupper() and not dangles and "," not in label[0]:
             return True
     if not word[:2].istitle() or word[1:2].isdigit() or dangles or _is_answer(ahead):
         return False

@@ -13,10 +13,16 @@ def _word(pattern: str) -> re.Pattern[str]:
 
 
 SYMPTOM = _any(r"""
-    weakness numbness headaches? seizures? pain \w*paresis \w*plegia \w*phasia \w*opsia \w*opia \w*esthesias? palsy droop
-    tinnitus vertigo dizziness confusion vomiting symptoms? deficits? tremors? (?:hearing|memory|weight|visual|vision)_loss
+    weakness numbness headaches? seizures? pain \w*paresis \w*plegia \w*phasia \w*opsia \w*opia \w*esthesias? palsy
+    droop tinnitus vertigo dizziness confusion vomiting symptoms? deficits? tremors?
+    (?:hearing|memory|weight|visual|vision)_loss
 """)
 LESION = _word(r"lesions?|mass(?! effect)|tumors?")
+PART = _word(
+    r"parts?|portions?|components?|cores?|areas?|regions?|center|pockets?|foc(?:us|i)|zones?|partly|partially"
+    r"|(?<=enhancing )(?:edema|necrosis)"
+)
+ACTS_ON = _word(r"(?:caus|compress|effac|displac|push|deviat|distort)(?:ing|es)|shift(?:ing|s)|abut(?:ting|s)")
 ADJECTIVE_END = re.compile(
     r"\b(?:\w+(?:al|ar|ic|ous|ive|ior|tense|dense)|enhancing|mixed|solid|mild|moderate|new|acute|high|low|left|right)$"
 )
@@ -24,7 +30,8 @@ PREPOSITION = _any("in within on at around along near throughout of to into over
 VERB = _word(
     _any(r"""
     is are was were has have shows? demonstrates? exhibits? displays? appears? remains? persists? measures? extends?
-    compresses effaces causes enhances involves crosses lies sits abuts reveals? contains? there present seen noted observed identified
+    compresses effaces causes enhances involves crosses lies sits abuts reveals? contains? there present
+    seen noted observed identified
 """)
     + "|:"
 )
@@ -73,7 +80,10 @@ _SEEN = _any(r"""
     occurred developed exists?
 """)
 _ENDS = rf"(?= ?$| ?[,()]| (?:{PREPOSITION}|and|or|with|as|after|since|today|now|here|given|either|\w+ly)\b)"
-_GONE = "(?:resolved|disappeared|gone|(?:(?<=been )|(?<=was )|(?<=were )|(?<=tely )|(?<=ally ))(?:removed|resected|excised|evacuated))"
+_GONE = _any("""
+    resolved disappeared gone
+    (?:(?<=been_)|(?<=was_)|(?<=were_)|(?<=tely_)|(?<=ally_))(?:removed|resected|excised|evacuated)
+""")
 _EXCLUDED = "(?:excluded|ruled out)"
 _HEDGE = _any(
     "possibl[ey] probabl[ey] (?:un|most_|less_)?likely potential(?:ly)? questionabl[ey] presum(?:ed|ably) perhaps"
@@ -89,7 +99,8 @@ _CUES = {
         (?:no|not|without) {_DEGREE}{_CHANGE}(?: or {_CHANGE})?(?: (?:is |was )?{_SEEN})?(?: (?:in|of)\b|{_ENDS})
         |no {_DEGREE}progression of|no (?:doubt|question|larger|smaller|bigger|more than|longer (?:as|than))
         |without doubt
-        |not {_ADVERBS}(?:only|just|limited|confined|restricted to|resolved|grown|severe|concentrated|least|removed|resected)
+        |not {_ADVERBS}(?:only|just|limited|confined|restricted to|resolved|grown|severe|concentrated|least
+         |removed|resected)
         |(?:partial\w*|partly|nearly|almost|largely|mostly|incompletely|subtotally)(?: \w+ly)? {_GONE}
         |(?:partial|incomplete) resolution
         |not (?:previously {_SEEN}|{_SEEN} (?:previously|before|(?:on|in) (?:the )?(?:prior|previous)))
@@ -142,7 +153,8 @@ INFERENCE = re.compile(r"suggest|indicat|represent|reflect")
 FIRM_HEDGE = _word(f"{_HEDGE}|{_MODAL}")
 # Words that say nothing about the finding.
 FILLER = re.compile(
-    rf"\b(?=[a-z])(?:(?:there|it|this) (?:is|are|was|were|has been)|(?:(?:is|are|was|were) )?{_ADVERBS}"
+    rf"\b(?=[a-z])(?:(?:there|it|this) (?:is|are|was|were|has been)|^(?:is|are) there"
+    rf"|(?:(?:is|are|was|were) )?{_ADVERBS}"
     r"(?:seen|observed|noted|identified|demonstrated|visualized|detected)|(?:(?:is|are) |(?<=\w ))(?:present|evident)"
     r"|^(?:the |these )?(?:findings|appearances|features)(?: (?:is|are))?(?: (?:very|highly|most))?"
     r"|(?:the )?presence of|evidence of|(?:i|we) do$)\b"

@@ -1,18 +1,15 @@
 """A report as clinical phrases, each with a status and a side."""
 
-import hashlib
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 
 from text_priors.clauses import findings
 from text_priors.errors import TextPriorError
 from text_priors.files import tidy
 from text_priors.language import is_english
-from text_priors.lexicon import LOCATES
+from text_priors.lexicon import LOCATES, PART
 from text_priors.sentences import sentences
 from text_priors.sides import SIDES, side_of, spell_out_sides
 from text_priors.words import kinds_in
@@ -25,25 +22,17 @@ _PHRASE_CHARACTERS = 250
 _OWN_PHRASE = re.compile(rf"^(\[ ?(?:{'|'.join(STATUSES)})\b[^\]\n]*\].*)$", re.I | re.M)
 _PREFIX_DENIES = {
     "enhancing": "enhancement",
+    "enhanced": "enhancement",
     "necrotic": "necrosis",
     "hemorrhagic": "hemorrhage",
     "calcified": "calcification",
     "cystic": "cyst",
 }
-_PREFIXED = re.compile(rf"\bnon[ -]?({'|'.join(_PREFIX_DENIES)})\b,? ?")
-_PART = re.compile(
-    r"\b(?:parts?|portions?|components?|cores?|areas?|regions?|center|pockets?|foc(?:us|i)|zones?|partly|partially)\b"
-)
+_PREFIXED = re.compile(rf"\b(?:non[ -]?|un)({'|'.join(_PREFIX_DENIES)})\b,? ?")
+_MEASURES = re.compile(r"(?:\w+ ){0,2}(?:measur|size|dimension|diameter).{0,40}\d ?[cm]m\b")
 _REFERS_BACK = re.compile(
     r"(?:(?:it|this|these|they|which|has|have|is|are|was|since|now|been|on|in|the|current|present)\b ?)*"
 )
-_TUMOUR = re.compile(
-    r"(?<!of the )(?<!around the )(?<!by the )\b(?:mass(?:es)?(?![ -]effect)|tumou?rs?|lesions?|neoplas\w+|metasta\w+|gbm"
-    r"|(?!hemat|hygr|cavern|ather|lip)\w{3,}omas?)\b"
-)
-_TUMOUR_SIGN = re.compile(r"enhanc|necro|edema|nodul")
-_TUMOUR_PLACE = re.compile(r"^(?:locat|site|side|laterality|centered|epicenter|situated|lies|aris)")
-_ELSEWHERE = re.compile(r"shift|mastoid|maxillary|paranasal|scalp|incidental|non-?specific|ischemi|infarct|lacun")
 
 
 @dataclass(frozen=True)
@@ -93,40 +82,20 @@ def phrases_by_case(texts: Mapping[str, str]) -> dict[str, tuple[Phrase, ...]]:
     return {case: phrases for case, phrases in found.items() if phrases}
 
 
-def tumour_side(phrases: Iterable[Phrase]) -> str | None:
-    """ "left" or "right" if a report puts the tumour on that side alone. Other findings' sides do not count.
-
-    Where no phrase gives the tumour itself a side, its enhancement, necrosis and oedema decide.
-    """
-    sided = [phrase for phrase in phrases if phrase.side and not _ELSEWHERE.search(phrase.text.lower())]
-    for words, status in (
-        (_TUMOUR, "present"),
-        (_TUMOUR, "uncertain"),
-        (_TUMOUR_PLACE, "present"),
-        (_TUMOUR_SIGN, "present"),
-    ):
-        if sides := {phrase.side for phrase in sided if phrase.status == status and words.search(phrase.text.lower())}:
-            return sides.pop() if sides in ({"left"}, {"right"}) else None
-    return None
-
-
-@cache
-def rules_digest() -> str:
-    """A hash of the rules' own source, so that no change to them can leave a cache looking current."""
-    names = "clauses files identifiers known language layout lexicon phrases sections sentences sides terms words".split()  # noqa: SIM905
-    return hashlib.sha256(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)).hexdigest()
-
-
 def _read(text: str) -> list[Phrase]:
     found: list[Phrase] = []
     for sentence in sentences(text):
         for words, status, side in findings(sentence):
-            kinds = kinds_in(words)
-            if kinds & {"finding", "sign"} or {"place", "state"} <= kinds or (side and LOCATES.search(words)):
+            if _states_a_finding(words, side) or (found and _MEASURES.match(words)):
                 found.append(Phrase(words, status, side))
             elif found and status == "absent" and _is_gone(sentence) and _REFERS_BACK.fullmatch(words):
                 found[-1] = replace(found[-1], status="absent")  # "There was a cyst. It is gone."
     return _deny_prefixed(found)
+
+
+def _states_a_finding(words: str, side: str | None) -> bool:
+    kinds = kinds_in(words)
+    return bool(kinds & {"finding", "sign"} or {"place", "state"} <= kinds or (side and LOCATES.search(words)))
 
 
 def _within_length(phrase: Phrase) -> list[Phrase]:
@@ -140,16 +109,17 @@ def _is_gone(sentence: str) -> bool:
 
 
 def _deny_prefixed(found: list[Phrase]) -> list[Phrase]:
-    """A "non-enhancing mass" has no enhancement, unless the word names only a part or something else does enhance."""
+    """A "non-enhancing mass" has no enhancement, unless the word names only a part or something does enhance."""
     stated = " ".join(_PREFIXED.sub("", phrase.text) for phrase in found if phrase.status == "present")
     deniable = {word for word in _PREFIX_DENIES if word[:5] not in stated}
     phrases = []
     for phrase in found:
         denied = [word for word in _PREFIXED.findall(phrase.text) if word in deniable]
-        if denied and phrase.status != "absent" and not _PART.search(phrase.text):
+        if denied and phrase.status != "absent" and not PART.search(phrase.text):
             phrases += [Phrase(_PREFIX_DENIES[word], "absent", phrase.side) for word in denied]
             phrase = replace(phrase, text=re.sub(r"(?: (?:is|are|and))* ?$", "", _PREFIXED.sub("", phrase.text)))
-        phrases.append(phrase)
+        if phrase.text:
+            phrases.append(phrase)
     return phrases
 
 

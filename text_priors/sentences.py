@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from text_priors import lexicon
 from text_priors.identifiers import mask_identifiers
 from text_priors.layout import mark_statements, one_line, plain_characters
-from text_priors.sections import about_the_image, image_sections, reads_as_image
+from text_priors.sections import image_sections, image_statements
 from text_priors.sides import spell_out_sides
 from text_priors.words import american, kinds_in
 
@@ -32,12 +32,19 @@ _ABBREVIATIONS = {
     "ddx": "differential",
     "d/d": "differential",
     "mls": "midline shift",
-    **{"rul": "right upper lobe", "rml": "right middle lobe", "rll": "right lower lobe"},
-    **{"lul": "left upper lobe", "lll": "left lower lobe"},
+    "rul": "right upper lobe",
+    "rml": "right middle lobe",
+    "rll": "right lower lobe",
+    "lul": "left upper lobe",
+    "lll": "left lower lobe",
+    "ant": "anterior",
+    "sup": "superior",
+    "inf": "inferior",
+    "lat": "lateral",
     "wnl": "normal",
     "can't": "cannot",
+    # These only lose their full stop.
     **{word: word for word in ("approx", "ca", "dr", "mr", "mrs", "prof", "st", "incl", "esp", "max", "e.g", "i.e")},
-    **{"ant": "anterior", "sup": "superior", "inf": "inferior", "lat": "lateral"},
 }
 _ABBREVIATION = re.compile(
     rf"(?<![\w/])(?!\w{{7}})({'|'.join(map(re.escape, _ABBREVIATIONS))}|(?-i:SOL))(?:(?<=/)|\b(?!/)\.?)", re.I
@@ -71,11 +78,8 @@ def sentences(report: str) -> Iterator[str]:
     line = mask_identifiers(one_line(plain_characters(report)))
     line = _ABBREVIATION.sub(lambda found: _ABBREVIATIONS.get(found[1].casefold(), "lesion"), line)
     line = re.sub(r"(?<=[\d ][cm]m)\.(?= [a-z(])", "", spell_out_sides(line))
-    for section, in_background in image_sections(mark_statements(_FIELD.sub(": ", line))):
-        for number, sentence in enumerate(_statements(section)):
-            in_background = in_background and not (number and reads_as_image(sentence))
-            if not in_background:
-                yield about_the_image(sentence)
+    for kind, section in image_sections(mark_statements(_FIELD.sub(": ", line))):
+        yield from image_statements(kind, _statements(section))
 
 
 def _statements(section: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 
+from text_priors.lexicon import ACTS_ON, LESION
 from text_priors.words import kind_of
 
 SIDES = (None, "left", "right", "both")
@@ -15,13 +16,13 @@ _MAY_NAME_A_SIDE = re.compile("left|right|bi|both|either|each")
 _BOTH = re.compile(
     r"\b(?=[be])(?:bilateral\w*|bi-?(?:front|tempor|pariet|occipit|thalam|hemispher|bas|apic)\w+"
     r"|(?:either|each) (?:side|hemisphere)"
-    r"|both (?:the |of the )?(?:\w+ ){0,3}(?:sides|hemispheres|lobes|ventricles|thalami|horns|ganglia|insulae|lungs|kidneys"
-    r"|breasts|orbits|eyes|sinuses|arteries|nerves|glands|ovaries|hips|knees|regions)"
+    r"|both (?:the |of the )?(?:\w+ ){0,3}(?:sides|hemispheres|lobes|ventricles|thalami|horns|ganglia|insulae|lungs"
+    r"|kidneys|breasts|orbits|eyes|sinuses|arteries|nerves|glands|ovaries|hips|knees|regions)"
     r")\b"
 )
 _NOT_THE_FINDING = re.compile(
-    r"\b(?=[cilrtu])(?:(?:compared|relative) (?:to|with)|in comparison (?:to|with)|unlike|than (?:(?:in|on|that of) )?the) ?"
-    r"(?:the )?(?:left|right)\b|\b(?:left|right)[ -]handed\b"
+    r"\b(?=[cilrtu])(?:(?:compared|relative) (?:to|with)|in comparison (?:to|with)|unlike"
+    r"|than (?:(?:in|on|that of) )?the) ?(?:the )?(?:left|right)\b|\b(?:left|right)[ -]handed\b"
 )
 _DIRECTION = re.compile(r"\b(?:left|right)[ -]to[ -](?:the )?(?=left|right)")
 _OTHER = {"left": "right", "right": "left", "l": "r", "r": "l", "lt": "rt", "rt": "lt"}
@@ -47,6 +48,9 @@ def side_of(phrase: str) -> str | None:
     if not _MAY_NAME_A_SIDE.search(phrase):
         return None
     phrase = _NOT_THE_FINDING.sub("", phrase)
+    own, *acted_on = ACTS_ON.split(phrase, maxsplit=1)
+    if acted_on and LESION.search(own) and (side := side_of(own)):  # "left mass compressing the right ventricle"
+        return side
     if re.search("shift|deviat|hernia|displac", phrase):
         phrase = _DIRECTION.sub("", phrase)
     named = {found[0] for found in _CANDIDATE.finditer(phrase) if len(found[0]) > 2 and _is_side(found)}

@@ -30,7 +30,7 @@ FINDINGS = word_set("""
     chondromalacia cirrhosis cirrhotic clot coalition coarctation collection component compress compression compressive
     congestion consolidation contusion craniopharyngioma cva cyst cystic cysticercosis deform deformation deformity
     dehiscence demyelinating demyelination dense density descent deviate deviation diffusion dilatation dilate dilation
-    disease dislocation displace displacement dissection dissemination distension distention distort distortion
+    dipg disease dislocation displace displacement dissection dissemination distension distention distort distortion
     diverticula diverticulum dnet dva dysgenesis ectasia ectopia edema edematous efface effacement effusion emboli
     embolism embolus emphysema emphysematous empyema encasement enhance enhancement enlarge enlargement entrapment
     erosion eventration extension extravasation extrusion fecalith fibroid fibroids fistula fluid foci focus fracture
@@ -40,44 +40,44 @@ FINDINGS = word_set("""
     infiltrate infiltration infiltrative intense intensity intussusception invade invasion involvement ischemia ischemic
     ivh kyphosis laceration lacune laminectomy lesion leukoaraiosis leukodystrophy lgg lipoma lissencephaly listhesis
     lordosis lucency lumpectomy lymphadenopathies malformation malignancy mass mastectomy metastases metastasis
-    metastatic mets microadenoma microbleed myeloma myoma narrowed narrowing necrosis necrotic neoplasia neoplasm
-    neoplastic neurinoma nodular nodularity nodule obstruct obstruction obstructive occlusion opacification opacified
-    opacity osteoma osteophyte osteoporotic otitis pachygyria pannus perforation perfusion phlebolith phlegmon pnet
-    pneumatocele pneumatosis pneumobilia pneumocephalus pneumomediastinum pneumonia pneumoperitoneum pneumothorax polyp
-    porencephaly progression prolactinoma protrusion pseudoresponse pus pyocephalus rcbf rcbv recurrence recurrent
-    reflux relapse resection residual residue residuum restrict restriction rupture sah sarcoidosis schizencephaly
-    schwannoma scoliosis sdh seeding seroma shift siderosis signal spondylolisthesis spondylotic steal steatosis
-    stenoses stenosis stenotic stone stricture stroke subluxation susceptibility swelling swollen syrinx tear teratoma
-    thickening thrombi thrombosed thrombotic thrombus torsion toxoplasmosis trapped tuberculoma tuberculosis tumor ulcer
-    ulceration uptake varices vasospasm ventriculitis ventriculostomy volvulus
+    metastatic mets microadenoma microbleed moyamoya myeloma myoma narrowed narrowing necrosis necrotic neoplasia
+    neoplasm neoplastic neurinoma nodular nodularity nodule obstruct obstruction obstructive occlusion opacification
+    opacified opacity osteoma osteophyte osteoporotic otitis pachygyria pannus papilledema pcnsl perforation perfusion
+    phlebolith phlegmon pnet pneumatocele pneumatosis pneumobilia pneumocephalus pneumomediastinum pneumonia
+    pneumoperitoneum pneumothorax polyp porencephaly progression prolactinoma protrusion pseudoresponse pus pyocephalus
+    rcbf rcbv recurrence recurrent reflux relapse resection residual residue residuum restrict restriction rupture sah
+    sarcoidosis schizencephaly schwannoma scoliosis sdh seeding seroma shift siderosis signal spondylolisthesis
+    spondylotic steal steatosis stenoses stenosis stenotic stone stricture stroke subluxation susceptibility swelling
+    swollen syrinx tear teratoma thickening thrombi thrombosed thrombotic thrombus torsion toxoplasmosis trapped
+    tuberculoma tuberculosis tumor ulcer ulceration uptake varices vasospasm ventriculitis ventriculostomy volvulus
 """)
 # These make a phrase worth keeping, but are too loose to cut a sentence at.
 SIGNS = word_set("""
     air alteration anomaly aplasia aspiration asymmetry attenuation beaking blockage blunting bowing bridging
     bronchogram bruise buckling cage callus catheter change choline clip coil collapse constriction contracture crowding
-    damage debris defect deficiency degeneration degenerative deposit deposition depression desiccation destruction
-    device diastasis discontinuity disruption drain dysraphism echogenicity effect electrode elevation embolization
-    encroachment engorgement exostoses expansion fenestration fixation flap flattening fusion gas graft granulation
-    growth hardware heterogeneity honeycombing hyperemia hypermetabolism hypoplasia impaction implant indentation
-    indentations infection inflammation injury insufficiency insult invagination irregularity lactate lacunae laxity
-    leak leakage loosening loss malalignment malposition malrotation marking migration mineralization mismatch
-    neovascularity nidus node obliteration ossification overgrowth pacemaker pathology paucity peak penumbra plaque
-    pneumatization pooling pressure process prolapse prominence prosthesis reaction recanalization recur recurred
-    regrowth regurgitation remnant remodeling response reticulation retraction retropulsion rotation sagging scalloping
-    scar scarring screw separation septation sequela sequelae shadow shunt sinking sludge spasm splaying sprain spread
-    spur spurring staining stasis stent straightening strain stranding syndrome tail tenting tethering thinning
-    tortuosity transformation trapping tube vacuole vascularity vegetation void washout wedging widening
+    damage debris defect degeneration degenerative deposit deposition desiccation destruction device diastasis
+    discontinuity disruption drain dysraphism echogenicity effect electrode elevation embolization encroachment
+    engorgement exostoses expansion fenestration fixation flap flattening fusion gas graft granulation growth hardware
+    heterogeneity honeycombing hyperemia hypermetabolism hypoplasia impaction implant indentation indentations infection
+    inflammation injury insult invagination irregularity lactate lacunae laxity leak leakage loosening loss malalignment
+    malposition malrotation marking migration mineralization mismatch neovascularity nidus node obliteration
+    ossification overgrowth pacemaker pathology paucity peak penumbra plaque pneumatization pooling pressure process
+    prolapse prominence prosthesis reaction recanalization recur recurred regrowth regurgitation remnant remodeling
+    response reticulation retraction retropulsion rotation sagging scalloping scar scarring screw separation septation
+    sequela sequelae shadow shunt sinking sludge spasm splaying sprain spread spur spurring staining stasis stent
+    straightening strain stranding tail tenting tethering thinning tortuosity transformation trapping tube vacuole
+    variant vascularity vegetation void washout wedging widening
 """)
 # With a place, these state a finding: "the ventricles are normal".
 STATES = word_set("""
     abnormal abutted aerated affected aligned altered asymmetric asymmetrical atrophied blunted blurred bright bulky
-    calcified centered clear collapsed compromised congested crowded dark decreased depressed destroyed diminished
-    disproportionate disrupted distended dominant echogenic ectatic elevated empty encased engorged engulfed eroded
-    expanded fatty flattened fused hazy heterogeneous hypertrophied hypoplastic impaired impinged increased indented
-    indistinct inflamed intact involved irregular large lost maintained narrow normal obliterated obscured occluded open
-    patent patulous preserved prominent reduced remodeled removed resected shrunken slit small spared splayed stable
-    stenosed stretched symmetric symmetrical thick thickened thin thinned thrombosed torn tortuous unchanged
-    unremarkable wide widened
+    calcified centered clear collapsed compromised congested crowded dark decreased deficiency depressed depression
+    destroyed diminished disproportionate disrupted distended dominant echogenic ectatic elevated empty encased engorged
+    engulfed eroded expanded fatty flattened fused hazy heterogeneous hypertrophied hypoplastic impaired impinged
+    increased indented indistinct inflamed insufficiency intact involved irregular large lost maintained narrow normal
+    obliterated obscured occluded open patent patulous preserved prominent reduced remodeled removed resected shrunken
+    slit small spared splayed stable stenosed stretched symmetric symmetrical syndrome thick thickened thin thinned
+    thrombosed torn tortuous unchanged unremarkable wide widened
 """)
 PLACES = word_set("""
     abdomen aca acetabulum achilles acl acromion adenoid aditus adnexa adrenal airway amygdala anal angle ankle annulus
@@ -122,73 +122,74 @@ DESCRIPTIONS = word_set("""
     arcuate area arise arising ascending asl aspect associate attach attachment attenuate attenuating attributable
     atypical avascular avid axial background band barrier based becoming benign bi bifurcation big bilateral bilobed
     biopsy birads black block blotchy border borderline bound boundary breakdown bridge brightness brisk broad bubble
-    bud bulging bulk burden burr butterfly calcium caliber cap cauliflower cause cavum cc cellularity center centralized
-    centrally cerebriform certain characteristic characterize chemical chief chronic circular circumferential
-    circumscribed cleft close cluster coarse collateral colloid combination commensurate comminuted common communicating
-    compare comparison compatible compensated compensatory complete complex complexity complication compose composition
-    comprise compromise concave concentrate concentration concentric concern configuration confine confirm confluence
-    confluent congenital connect consider considerable consist consistent conspicuous contact contain content contiguity
-    contiguous continuity continuous contour contralateral contrast conventional conversion convex convincing core
-    coronal correspond cortically course cover coverage craniocaudal creatine crescent crescentic cribriform cross
-    crossing cruciate ct cta current curvilinear cytotoxic dce dead debris debulk debulking decompression decrease
-    deeper define definite definitive degenerated degree delayed delineate demarcate demonstrate demonstration dependent
-    depict depress depth dermoid descending describe designate detect develop development developmental devitalized
-    diameter differ different differential difficult diffuse diffusive diffusivity dimension direct dirty discontinuous
-    discrete disorganized dispersal disperse dispersion display disproportionately distance distant distinct distribute
-    distribution dominance dominant dot doubtful downward drop dsc dumbbell dwi dystrophic early eccentric eccentrically
-    echo echoic echotexture ectopic edge eggshell elevate elevation elongated eloquent emanate embolic encapsulated
-    encase encompass encroach encysted end engulf entire entrapped envelop envelope epicenter epidermoid equivalent
-    equivocal erode erosive essential etiology evidence evident evolution evolve evolving ex exaggerated excessive
-    exclude exert exertion exhibit exit exophytic expand expansile expansive expansively expect expected explicitly
-    expression extend extending extensive extent external extra extraaxial extreme extrinsic extruded facilitated faint
-    fair fashion fat favor favored fdg feature feed fibroglandular fibrotic field fill filling fine first five flair
-    flap flat flavum florid flow fluffy fluid focal fold follow foreign form formation found four fragment frank free
-    fresh friable frond full fulminant fungal fusiform gad gadolinium garland general generalized geographic germinal
-    giant glass global globular good grade gradient gradual gray gre great greater greatest gross ground grow grown
-    gyriform half halo hard hazy healed healthy heavily height hemispherical heterogenous hiatal high higher highs hole
-    hollow homogeneous homogenous horizontal hypertensive hypoxic identifiable identified identify idh ii iii ill image
-    imaging immediate impact impending impinge impression improve improvement incidental incidentally incisura include
-    incomplete increase indent indeterminate indicate indication indicative induce infectious infective inflammatory
-    influence inner innumerable insertion insinuate integrity intensifying interhemispheric interim intermediate
-    intermingle intermix internal interspersed interval intraaxial intrinsic invasive involve inward ipsilateral iso
-    isolated iv junctional lack lacunar laminar larger largest late laterality lateralized layer lead leave left
-    leftward length level li lie ligamentum like likely limit line linea linear lining lipid lipomatous lirads little
-    lobulate lobulation local localize locate location locoregional loculated loculation long longitudinal loop lordotic
-    low lower lows lucent lying lytic main maintain major malignant manifest manifestation manner margin marginal
-    marginated marked marking massive material mature max maximal maximum measurable measure measurement mechanical
-    median metabolic metal metallic mets mid mild mildly miliary millimetric mimic mimicking mineralization minimal
-    minor mix mixture moderate morphological morphology mosaic motion mottled mra mri mrv mucinous mucoid mucous mucus
-    multicentric multiforme multiple mural mutant myelination myxoid naa narrower native nature nearby nearly
-    necrotizing negative neighboring nestled new newly nidal non notable note noteworthy noticeable number numerous oa
-    oblique obliterate obscure observable observe observed obstructing obtuse obvious occlusive occult occupy occur old
-    older one operative opposite organizing origin originate outer outflow outlet outline outpouching outward oval
-    overall overlaid overlap overlapping overlie overlying overt ovoid parallel part partial particular passive patch
-    patchy patency pathologic pathological pathway pattern peak pedunculated penetrate percutaneous peripheral periphery
-    permeability persist persistent pet petechial phase phenomena physiologic pi pilocytic pirads pleomorphic pocket
-    point polypoid poor popcorn portion position positive possibility possible post postcontrast posterolateral
-    potential pre precontrast predominance predominant presence present preservation presumed previous primarily primary
-    prior probable produce product progress progressive project prolongation pronounced proportion proteinaceous
-    protrude proximity pulse punctate push quadrigeminal query questionable radiate radiation radiolucent radiopaque
-    radiotherapy rads ragged raised range rapid ratio reach reaching reactive recent redemonstrate redemonstration
-    reduce reduction reflect regenerative region regional regress regression regular reidentified relate relation
-    relative remain remainder remaining remarkable remnant remote replace represent representing resemble resolution
-    resolve resolved respective response rest result retention reticular retract reveal right rightward rim rind ring
-    rotate round rule saccular sagittal satellite scallop scant scatter sclerotic scope second secondary section seen
-    seepage senile separate septa septate sequestered sequestration serous serpentine serpiginous sessile severe
-    severity shaggy shallow shape sharp shear sheet short show shown shrink shrinkage shrunk side sided sign significant
-    similar simple single sit site situ situate situated sizable size sizeable sized sleeve slight slit sliver smaller
-    smooth soft solid solitary source span spanning spare sparing sparse spatial specific specifically speckle
-    spectroscopy spherical spiculated spindle splay spontaneous sporadic sporadically spot spotty stage stark state
-    status stippled stir straddle straighten streak streaky strength stretch striking strip strong structural structure
-    subcentimeter subjacent subjected substance substantial subtle subtotal suggest suggestive superficial superimposed
-    supply suppressed suppression surface surgery surgical surround surroundings suspect suspected suspicion suspicious
-    suv swan swi swirl symmetry tangle target tension tent terminal territorial tether texture thecal therapy thickly
-    thickness three tight tiny tip top tortuous total trace track tracking transependymal transient transit transitional
-    transverse traumatic traverse treat treatment trend triangular trivial tubular tumefactive tumoral twelve two type
-    typical uncertain unclear uncommon undergo undergone underlie underlying uneven uniform unilateral unlikely unstable
-    unusual upper upward usual vacuo variable variant variation various vary vasogenic vast vertical vi viable vicinal
-    vicinity vii viii visible visibly visualize visualized vivid void volume water watershed weak weaker wedge weight
-    weighted who whole whorled widespread width wildtype worrisome worse worsen wrap zone
+    bud bulging bulk burden burr butterfly calcium caliber cap cauliflower cause cave cavum cc cellularity center
+    centralized centrally cerebriform certain characteristic characterize chemical chief chronic circular
+    circumferential circumscribed cleft close cluster coarse collateral colloid combination commensurate comminuted
+    common communicating compare comparison compatible compensated compensatory complete complex complexity complication
+    compose composition comprise compromise concave concentrate concentration concentric concern configuration confine
+    confirm confluence confluent congenital connect consider considerable consist consistent conspicuous contact contain
+    content contiguity contiguous continuity continuous contour contralateral contrast conventional conversion convex
+    convincing core coronal correspond cortically course cover coverage craniocaudal creatine crescent crescentic
+    cribriform cross crossing cruciate ct cta current curvilinear cytotoxic dce dead debris debulk debulking
+    decompression decrease deeper define definite definitive degenerated degree delayed delineate demarcate demonstrate
+    demonstration dependent depict depress depth dermoid descending describe designate detect develop development
+    developmental devitalized diameter differ different differential difficult diffuse diffusive diffusivity dimension
+    direct dirty discontinuous discrete disorganized dispersal disperse dispersion display disproportionately distance
+    distant distinct distribute distribution dominance dominant dot doubtful downward drop dsc dumbbell dwi dystrophic
+    early eccentric eccentrically echo echoic echotexture ectopic edge eggshell elevate elevation elongated eloquent
+    emanate embolic encapsulated encase encompass encroach encysted end engulf entire entrapped envelop envelope
+    epicenter epidermoid equivalent equivocal erode erosive essential etiology evidence evident evolution evolve
+    evolving ex exaggerated excessive exclude exert exertion exhibit exit exophytic expand expansile expansive
+    expansively expect expected explicitly expression extend extending extensive extent external extra extraaxial
+    extreme extrinsic extruded facilitated faint fair fashion fat favor favored fdg feature feed fibroglandular fibrotic
+    field fill filling fine first five flair flap flat flavum florid flow fluffy fluid focal fold follow foreign form
+    formation found four fragment frank free fresh friable frond full fulminant fungal fusiform gad gadolinium garland
+    general generalized geographic germinal giant glass global globular good grade gradient gradual gray gre great
+    greater greatest gross ground grow grown gyriform half halo hard hazy healed healthy heavily height hemispherical
+    heterogenous hiatal high higher highs hole hollow homogeneous homogenous horizontal hypertensive hypoxic
+    identifiable identified identify idh ii iii ill image imaging immediate impact impending impinge impression improve
+    improvement incidental incidentally incisura include incomplete increase indent indeterminate indicate indication
+    indicative induce infectious infective inflammatory influence inner innumerable insertion insinuate integrity
+    intensifying interhemispheric interim intermediate intermingle intermix internal interspersed interval intraaxial
+    intrinsic invasive involve inward ipsilateral iso isolated iv junctional lack lacunar laminar larger largest late
+    laterality lateralized layer lead leave left leftward length level li lie ligamentum like likely limit line linea
+    linear lining lipid lipomatous lirads little lobulate lobulation local localize locate location locoregional
+    loculated loculation long longitudinal loop lordotic low lower lows lucent lying lytic main maintain major malignant
+    manifest manifestation manner margin marginal marginated marked marking massive material mature max maximal maximum
+    measurable measure measurement mechanical median metabolic metal metallic mets mid mild mildly miliary millimetric
+    mimic mimicking mineralization minimal minor mix mixture moderate morphological morphology mosaic motion mottled mra
+    mri mrv mucinous mucoid mucous mucus multicentric multiforme multiple mural mutant myelination myxoid naa narrower
+    native nature nearby nearly necrotizing negative neighboring nestled new newly nidal non notable note noteworthy
+    noticeable number numerous oa oblique obliterate obscure observable observe observed obstructing obtuse obvious
+    occlusive occult occupy occur old older one operative opposite organizing origin originate outer outflow outlet
+    outline outpouching outward oval overall overlaid overlap overlapping overlie overlying overt ovoid parallel part
+    partial particular passive patch patchy patency pathologic pathological pathway pattern peak pedunculated penetrate
+    percutaneous peripheral periphery permeability persist persistent pet petechial phase phenomena physiologic pi
+    pilocytic pirads pleomorphic pocket point polypoid poor popcorn portion position positive possibility possible post
+    postcontrast posterolateral potential pre precontrast predominance predominant presence present preservation
+    presumed previous primarily primary prior probable produce product progress progressive project prolongation
+    pronounced proportion proteinaceous protrude proximity pulse punctate push quadrigeminal query questionable radiate
+    radiation radiolucent radiopaque radiotherapy rads ragged raised range rapid ratio reach reaching reactive recent
+    redemonstrate redemonstration reduce reduction reflect regenerative region regional regress regression regular
+    reidentified relate relation relative remain remainder remaining remarkable remnant remote replace represent
+    representing resemble resolution resolve resolved respective response rest result retention reticular retract reveal
+    right rightward rim rind ring rotate round rt rule saccular sagittal satellite scallop scant scatter sclerotic scope
+    second secondary section seen seepage senile separate septa septate sequestered sequestration serous serpentine
+    serpiginous sessile severe severity shaggy shallow shape sharp shear sheet short show shown shrink shrinkage shrunk
+    side sided sign significant similar simple single sit site situ situate situated sizable size sizeable sized sleeve
+    slice slight slit sliver smaller smooth soft solid solitary source span spanning spare sparing sparse spatial
+    specific specifically speckle spectroscopy spherical spiculated spindle splay spontaneous sporadic sporadically spot
+    spotty stage stark state status stippled stir straddle straighten streak streaky strength stretch striking strip
+    strong structural structure subcentimeter subjacent subjected substance substantial subtle subtotal suggest
+    suggestive superficial superimposed supply suppressed suppression surface surgery surgical surround surroundings
+    suspect suspected suspicion suspicious suv swan swi swirl symmetry tangle target tension tent terminal territorial
+    tether texture thecal therapy thickly thickness three tight tiny tip top tortuous total tr trace track tracking
+    transependymal transient transit transitional transverse traumatic traverse treat treatment trend triangular trivial
+    tubular tumefactive tumoral twelve two type typical uncertain unclear uncommon undergo undergone underlie underlying
+    uneven uniform unilateral unlikely unstable unusual upper upward usual vacuo variable variation various vary
+    vasogenic vast vertical vi viable vicinal vicinity vii viii visible visibly visualize visualized vivid void volume
+    water watershed weak weaker wedge weight weighted who whole whorled widespread width wildtype worrisome worse worsen
+    wrap zone
 """)
 
 # Stems of the anatomical adjectives (front-al), and the first parts of compounds (fronto-parietal, nephro-lithiasis).
@@ -222,17 +223,17 @@ PREFIXES = word_set("""
 
 # Words from the lists above that people are also called. They are kept only where they are used as words.
 ALSO_NAMES = word_set("""
-    angle arch arm atlas band base bed bi big block body bone border bound brain branch bridge bright brisk broad bud
-    bulb burden burr cage callus canal cap carina cause cell center chamber cheek cisterna clear close colon concha cord
-    core corona cross dark deep dens dense dome dot drop dura dwi early echo edge eye fair fat field fine finger flair
-    flank floor foot four frank free fresh frond full garland general glass globe good grade gray great gross ground
-    grow half halo hand hard head heart hemal high hilal hilary hole hollow horn hu ica junction kidney large late lead
-    lens level li lie like line little long loop low lower lung magna main major marrow mass mater max may middle mild
-    minor more new old one oral ossian pars part patch peak pet pi pilar plate plateau point pole pons poor post raised
-    ramus rest rib ridge rim ring roof root round sac second sella septi shadow sharp short side sign simple single
-    slight small smooth soft solid space spare spot stage stalk stark state stem stern still stone strain strong swan
-    system tail tear thin third tiny tip top trace track tree trunk valve vast vena vi wall water weak wedge well white
-    wide wing
+    among angle arch arm atlas band base bed bi big black block body bone border bound brain branch bridge bright brisk
+    broad bud bulb burden burr cage callus can canal cap carina cause cell center centrine chamber cheek cisterna clear
+    close colon concha cord core corona cross dark deep dens dense dome dot drop dura dwi each early echo edge eye fair
+    fat field fine finger flair flank floor foot four frank free fresh frond full gading garland general glass globe
+    good grade gray great gross ground grow half halo hand hard head heart hemal high hilal hilary hole hollow horn hu
+    ica junction kidney large late lead lens less level li lie like line little long loop low lower lung magna main
+    major marrow mass mater max may melanine mets middle mild minor more new old one oral ossian pars part patch peak
+    per pet pi pilar plate plateau point pole pons poor post raised ramus rest rib ridge rim ring roof root round sac
+    second sella septi shadow sharp short side sign simple single slight small smooth soft solid space spare spot stage
+    stalk stark state stem stern still stone strain strong swan system tail tear thin third tiny tip too top trace track
+    tree trunk valve vast vena vi wall water weak wedge well white wide wing
 """)
 # A name is kept only as part of such a term: "Rathke cleft", "foramen of Monro".
 EPONYMS = word_set("""

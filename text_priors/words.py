@@ -74,7 +74,8 @@ def kind_of(word: str) -> Kind | None:
 def may_be_a_name(word: str) -> bool:
     """Whether a known word could be a name: "White", "Fields", or "Theodosis" with its medical ending."""
     word = american(word)
-    listed = word in _FIRST_PARTS or not terms.ALSO_NAMES.isdisjoint([word, *_stems(word)])
+    is_a_prefix = word in _FIRST_PARTS and word not in terms.GRAMMAR
+    listed = is_a_prefix or not terms.ALSO_NAMES.isdisjoint([word, *_stems(word)])
     return kind_of(word) is not None and (listed or not _derived(word))
 
 

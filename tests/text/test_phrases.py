@@ -2,11 +2,10 @@ import random
 
 import pytest
 
-from tests.text.labelled import labelled
+from tests.text.labelled import FINDINGS, labelled
 from text_priors import MAX_PHRASES, SIDES, STATUSES, Phrase, TextPriorError, extract_phrases, read_reports, swap_sides
-from text_priors.phrases import phrases_by_case, tumour_side
+from text_priors.phrases import phrases_by_case
 
-LABELLED = labelled("labelled_findings.tsv") | labelled("hospital_findings.tsv")
 MIRRORED = {"left": "right", "right": "left", "both": "both", None: None}
 
 
@@ -14,10 +13,10 @@ def attributes(report):
     return [(phrase.status, phrase.side) for phrase in extract_phrases(report)]
 
 
-@pytest.mark.parametrize("report", LABELLED)
+@pytest.mark.parametrize("report", FINDINGS)
 def test_status_and_side(report):
     phrases = extract_phrases(report)
-    for label in LABELLED[report]:
+    for label in FINDINGS[report]:
         word, expected = label.split("=")
         found = (",".join(filter(None, [phrase.status, phrase.side])) for phrase in phrases if word in phrase.text)
         assert next(found, "dropped") == expected, phrases
@@ -68,7 +67,7 @@ def test_swap_sides():
 
 
 def test_swapping_sides_mirrors_each_phrase_and_undoes_itself():
-    for report in LABELLED:
+    for report in FINDINGS:
         assert attributes(swap_sides(report)) == [(status, MIRRORED[side]) for status, side in attributes(report)]
         assert swap_sides(swap_sides(report)) == report
 
@@ -109,33 +108,13 @@ def test_foreign_names_do_not_make_a_report_foreign():
     assert extract_phrases(report) == extract_phrases("Left frontal mass with edema.")
 
 
-@pytest.mark.parametrize(
-    ("report", "side"),
-    [
-        ("Right temporal mass. Leftward shift. The left mastoid is opacified. Old left putaminal infarct.", "right"),
-        ("Left glioma with mass effect on the right ventricle. No right frontal lesion.", "left"),
-        ("Right parietal tumor. Left subdural hematoma. Nonspecific left white matter lesions.", "right"),
-        ("There is a mass. It is centered in the left insula.", "left"),
-        ("Tumor: yes\nSide: Right\nEdema: marked", "right"),
-        ("Possible left frontal glioma.", "left"),
-        ("A mass. Edema in the right frontal lobe.", "right"),
-        ("[present, left] Glioblastoma", "left"),
-        ("Left frontal metastasis. Right cerebellar metastasis.", None),
-        ("Bifrontal mass with left edema.", None),
-        ("Mass with 5 mm shift to the left. Left maxillary cyst.", None),
-    ],
-)
-def test_the_side_of_the_tumour(report, side):
-    assert tumour_side(extract_phrases(report)) == side
-
-
 def test_html_from_a_reporting_system_is_not_text():
     report = "<p><b>Findings:</b></p><p>No shift &amp; no edema<br/>Left cyst &lt;5 mm</p>"
     assert extract_phrases(report) == extract_phrases("No shift and no edema\nLeft cyst <5 mm")
 
 
 def test_any_text_gives_valid_phrases():
-    rng, words = random.Random(0), [*" ".join(LABELLED).split(" "), *["\n", "\n\n", "(", ")", ":", "?", "-", "…"]]
+    rng, words = random.Random(0), [*" ".join(FINDINGS).split(" "), *["\n", "\n\n", "(", ")", ":", "?", "-", "…"]]
     for _ in range(400):
         report = " ".join(rng.choices(words, k=rng.randint(1, 25)))
         phrases = extract_phrases(report)
