@@ -30,6 +30,7 @@ _PREFIX_DENIES = {
 }
 _PREFIXED = re.compile(rf"\b(?:non[ -]?|un)({'|'.join(_PREFIX_DENIES)})\b,? ?")
 _MEASURES = re.compile(r"(?:\w+ ){0,2}(?:measur|size|dimension|diameter).{0,40}\d ?[cm]m\b")
+_PRONOUN = re.compile(r"\b(?:it|this|these|they|but|which) (?:is|are|has|have|was|were|no longer)\b")
 _REFERS_BACK = re.compile(
     r"(?:(?:it|this|these|they|which|has|have|is|are|was|since|now|been|on|in|the|current|present)\b ?)*"
 )
@@ -85,10 +86,11 @@ def phrases_by_case(texts: Mapping[str, str]) -> dict[str, tuple[Phrase, ...]]:
 def _read(text: str) -> list[Phrase]:
     found: list[Phrase] = []
     for sentence in sentences(text):
+        may_refer_back = _PRONOUN.search(sentence)
         for words, status, side in findings(sentence):
             if _states_a_finding(words, side) or (found and _MEASURES.match(words)):
                 found.append(Phrase(words, status, side))
-            elif found and status == "absent" and _is_gone(sentence) and _REFERS_BACK.fullmatch(words):
+            elif found and status == "absent" and may_refer_back and _REFERS_BACK.fullmatch(words):
                 found[-1] = replace(found[-1], status="absent")  # "There was a cyst. It is gone."
     return _deny_prefixed(found)
 
@@ -102,10 +104,6 @@ def _within_length(phrase: Phrase) -> list[Phrase]:
     if len(phrase.text) <= _PHRASE_CHARACTERS:
         return [phrase]
     return [replace(phrase, text=text) for text in textwrap.wrap(phrase.text, _PHRASE_CHARACTERS)]
-
-
-def _is_gone(sentence: str) -> bool:
-    return bool(re.search(r"\b(?:it|this|these|they|but|which) (?:is|are|has|have|was|were|no longer)\b", sentence))
 
 
 def _deny_prefixed(found: list[Phrase]) -> list[Phrase]:
