@@ -17,8 +17,10 @@ from tempfile import TemporaryDirectory
 
 from text_priors import CACHE_NAME, extract_phrases, identify_encoder, load_priors, read_reports, swap_sides
 from text_priors.encoders import encoder_folder
+from text_priors.phrases import MAX_REPORT_CHARACTERS
 
 LOOP_SAMPLE = 150
+HOSTILE = [*"?.@(,-", "?.", "a-", "no 1 ", "not (no) ", "no edema or ", "Dr White ", "edema\n"]
 
 
 def measure(reports: Path, encoder: str = "google-bert/bert-base-uncased", scale: int = 10) -> dict[str, float]:
@@ -47,7 +49,20 @@ def measure(reports: Path, encoder: str = "google-bert/bert-base-uncased", scale
             "scaled_build_s": scaled_seconds,
             "scaled_peak_mb": scaled_memory,
             "scaled_second_run_s": _second_run(many, encoder),
+            **hostile_text(),
         }
+
+
+def hostile_text() -> dict[str, float]:
+    """The slowest of some repetitive reports at the length limit, and how much longer it takes than a quarter of it."""
+
+    def seconds(unit: str, length: int) -> float:
+        start = time.process_time()
+        extract_phrases(unit * (length // len(unit)))
+        return time.process_time() - start
+
+    longest, unit = max((seconds(unit, MAX_REPORT_CHARACTERS), unit) for unit in HOSTILE)
+    return {"hostile_s": longest, "hostile_growth": longest / seconds(unit, MAX_REPORT_CHARACTERS // 4)}
 
 
 def _recombined(texts: list[str], scale: int) -> list[str]:

@@ -38,7 +38,7 @@ _NAME_LABELS = word_set("name surname forename")
 _LABELS = _NAME_LABELS | word_set("patient pt by radiologist physician consultant cc re address city")
 _SITES = word_set("""
     street st road rd lane avenue ave drive court square boulevard terrace hospital clinic infirmary institute
-    university college trust practice department ward unit house associates county team service
+    university college trust practice department ward unit house associates county team service board
     Center Centre Way Place Close Imaging Radiology Medical Health Hill Park
 """)
 _IN_NAMES_OF_SITES = word_set("tumor tumour cancer stroke and &")

@@ -145,7 +145,7 @@ _CUES = {
         |(?:little|minimal) (?:to|or) no|no longer|no|not|without|neither|nor|never|nil|nothing
         |(?:free|clear|devoid|(?:in the )?absence|lack|(?:interval )?resolution) of|free from|negative for
         |lack(?:s|ing)|absent|resolved
-        |(?:fails?|failed) to|rather than|rules out|excludes
+        |cannot (?:see|identify|detect|find|demonstrate|appreciate)|(?:fails?|failed) to|rather than|rules out|excludes
     """,
 }
 CUE = _word(re.sub(r"\n *", "", "|".join(f"(?P<{kind}>{body})" for kind, body in _CUES.items())))

@@ -26,30 +26,31 @@ FINDINGS = word_set("""
     abnormality abscess adenoma adenopathy adhesion agenesis amyloidosis anastomosis aneurysm aneurysmal ankylosis
     apoplexy appendicolith arachnoiditis artifact ascites atelectasis atelectatic atheroma atherosclerotic atresia
     atrophic atrophy avm avulsion bleed blood blooming bulge bulla bullae calcific calcification calcified calculi
-    calculus cancer cancerous carcinoid cavitary cavitation cavity cbf cbv cephalocele cephalohematoma cholesteatoma
-    chondromalacia cirrhosis cirrhotic clot coalition coarctation collection component compress compression compressive
-    congestion consolidation contusion craniopharyngioma cva cyst cystic cysticercosis deform deformation deformity
-    dehiscence demyelinating demyelination dense density descent deviate deviation diffusion dilatation dilate dilation
-    dipg disease dislocation displace displacement dissection dissemination distension distention distort distortion
-    diverticula diverticulum dnet dva dysgenesis ectasia ectopia edema edematous efface effacement effusion emboli
-    embolism embolus emphysema emphysematous empyema encasement enhance enhancement enlarge enlargement entrapment
-    erosion eventration extension extravasation extrusion fecalith fibroid fibroids fistula fluid foci focus fracture
-    gallstone gbm glioma gliotic goiter haemothorax hamartoma hemoperitoneum hemorrhage hemorrhagic hemosiderin
-    hemothorax hernia herniate herniation heterotopia hgg hydatid hydrocephalus hydroureter hygroma hyperattenuation
-    hyperinflation hypertrophy hypoattenuation hypodensity hysterectomy ich ileus impingement infarct infarction
-    infiltrate infiltration infiltrative intense intensity intussusception invade invasion involvement ischemia ischemic
-    ivh kyphosis laceration lacune laminectomy lesion leukoaraiosis leukodystrophy lgg lipoma lissencephaly listhesis
-    lordosis lucency lumpectomy lymphadenopathies malformation malignancy mass mastectomy metastases metastasis
-    metastatic mets microadenoma microbleed moyamoya myeloma myoma narrowed narrowing necrosis necrotic neoplasia
-    neoplasm neoplastic neurinoma nodular nodularity nodule obstruct obstruction obstructive occlusion opacification
-    opacified opacity osteoma osteophyte osteoporotic otitis pachygyria pannus papilledema pcnsl perforation perfusion
-    phlebolith phlegmon pnet pneumatocele pneumatosis pneumobilia pneumocephalus pneumomediastinum pneumonia
-    pneumoperitoneum pneumothorax polyp porencephaly progression prolactinoma protrusion pseudoresponse pus pyocephalus
-    rcbf rcbv recurrence recurrent reflux relapse resection residual residue residuum restrict restriction rupture sah
-    sarcoidosis schizencephaly schwannoma scoliosis sdh seeding seroma shift siderosis signal spondylolisthesis
-    spondylotic steal steatosis stenoses stenosis stenotic stone stricture stroke subluxation susceptibility swelling
-    swollen syrinx tear teratoma thickening thrombi thrombosed thrombotic thrombus torsion toxoplasmosis trapped
-    tuberculoma tuberculosis tumor ulcer ulceration uptake varices vasospasm ventriculitis ventriculostomy volvulus
+    calculus cancer cancerous carcinoid cavitary cavitating cavitation cavity cbf cbv cephalocele cephalohematoma
+    cholesteatoma chondromalacia cirrhosis cirrhotic clot coalition coarctation collection component compress
+    compression compressive congestion consolidation contusion craniopharyngioma cva cyst cystic cysticercosis deform
+    deformation deformity dehiscence demyelinating demyelination dense density descent deviate deviation diffusion
+    dilatation dilate dilation dipg disease dislocation displace displacement dissection dissemination distension
+    distention distort distortion diverticula diverticulum dnet dva dysgenesis ectasia ectopia edema edematous efface
+    effacement effusion emboli embolism embolus emphysema emphysematous empyema encasement enhance enhancement enlarge
+    enlargement entrapment erosion eventration extension extravasation extrusion fecalith fibroid fibroids fistula fluid
+    foci focus fracture gallstone gbm glioma gliotic goiter haemothorax hamartoma hemoperitoneum hemorrhage hemorrhagic
+    hemosiderin hemothorax hernia herniate herniation heterotopia hgg hydatid hydrocephalus hydromyelia hydrosalpinx
+    hydroureter hygroma hyperattenuation hyperinflation hypertrophy hypoattenuation hypodensity hysterectomy ich ileus
+    impingement infarct infarction infiltrate infiltration infiltrative intense intensity intussusception invade
+    invasion involvement ischemia ischemic ivh kyphosis laceration lacune laminectomy lesion leukoaraiosis
+    leukodystrophy lgg lipoma lissencephaly listhesis lordosis lucency lumpectomy lymphadenopathies malformation
+    malignancy mass mastectomy metastases metastasis metastatic mets microadenoma microbleed moyamoya myeloma myoma
+    narrowed narrowing necrosis necrotic neoplasia neoplasm neoplastic neurinoma nodular nodularity nodule obstruct
+    obstruction obstructive occlusion opacification opacified opacity osteoma osteophyte osteoporotic otitis pachygyria
+    pannus papilledema pcnsl perforation perfusion phlebolith phlegmon pnet pneumatocele pneumatosis pneumobilia
+    pneumocephalus pneumomediastinum pneumonia pneumoperitoneum pneumothorax polyp porencephaly progression prolactinoma
+    protrusion pseudoresponse pus pyocephalus rcbf rcbv recurrence recurrent reflux relapse resection residual residue
+    residuum restrict restriction rupture sah sarcoidosis schizencephaly schwannoma scoliosis sdh seeding seroma shift
+    siderosis signal spondylolisthesis spondylotic steal steatosis stenoses stenosis stenotic stone stricture stroke
+    subluxation susceptibility swelling swollen syringomyelia syrinx tear teratoma thickening thrombi thrombosed
+    thrombotic thrombus torsion toxoplasmosis trapped tuberculoma tuberculosis tumor ulcer ulceration uptake varices
+    vasospasm ventriculitis ventriculostomy volvulus
 """)
 # These make a phrase worth keeping, but are too loose to cut a sentence at.
 SIGNS = word_set("""
@@ -64,8 +65,8 @@ SIGNS = word_set("""
     ossification overgrowth pacemaker pathology paucity peak penumbra plaque pneumatization pooling pressure process
     prolapse prominence prosthesis reaction recanalization recur recurred regrowth regurgitation remnant remodeling
     response reticulation retraction retropulsion rotation sagging scalloping scar scarring screw separation septation
-    sequela sequelae shadow shunt sinking sludge spasm splaying sprain spread spur spurring staining stasis stent
-    straightening strain stranding tail tenting tethering thinning tortuosity transformation trapping tube vacuole
+    sequela sequelae shadow shunt sinking sludge spasm spiculation splaying sprain spread spur spurring staining stasis
+    stent straightening strain stranding tail tenting tethering thinning tortuosity transformation trapping tube vacuole
     variant vascularity vegetation void washout wedging widening
 """)
 # With a place, these state a finding: "the ventricles are normal".
@@ -88,31 +89,31 @@ PLACES = word_set("""
     cerebelli cerebellum cerebri cerebrospinal cerebrum cervix chamber cheek chest chiasm choroid cingulate cingulum
     circle circulation circumflex cistern cisterna claustrum clavicle clinoid clivus coccyx cochlea colliculus collosum
     colon column commissure compartment concha condyle conus convexity cord corona corpus cortex cortices cpa cranium
-    cricoid csf cuff cuneus deep deltoid dens dental dentate diaphragm diploe disc disk distal dome dorsal duct duodenum
-    dura ear elbow endometrium endplate ependyma epididymis epiglottis equina esophagus extremity eye eyeball face facet
-    falx fascia fasciculus femur fetal fetus fiber fibrosus fibula filum finger fissure flank flexure floor foot foramen
-    foramina forceps forearm fornices fornix fossa fossae fourth fundus galeal gallbladder ganglia ganglion genu gland
-    globe globus glottis gluteus groin groove gutter gyri gyrus hamstring hand head heart hemidiaphragm hemisphere
-    hemithorax hiatus hila hilum hilus hip hippocampi hippocampus horn humerus hyoid iac ica ileum ilium inferior
-    infraspinatus infundibulum insula insulae interstitial interstitium intestine ischium isthmus ivc jaw jejunum joint
-    junction kidney knee labrum labyrinth lamina larynx lateral lateralis leg lens lentiform ligament limb lingula
-    lingular liver lobe lobule lumen lung lymph magna magnum mammillary mandible marrow masticator mastoid mater matrix
-    matter maxilla mca mcl meatus medial mediastinum medulla medullaris membrane meninges menisci meniscus mesentery
-    mesial mesocolon metatarsal midbrain middle midline mouth mucosa muscle musculature myocardium myometrium
-    nasopharynx navicular neck nerve nigra nipple nose nuclei nucleus obex oblongata occiput olecranon omentum operculum
-    optic oral orbit organ orifice ossicle ostium ovary palate pallidi pallidus pancreas parenchyma parotid pars patella
-    patellae pca pcl pedicle peduncle pellucidum pelvis pericardium perineum peritoneum peroneal phalanges phalanx
-    pharynx pica pineal pituitary placenta placental plantar planum plate plateau pleura plexus pole pons pontine
-    posterior pouch precuneus prostate proximal psoas pterygopalatine pubis pulposus pulvinar putamen pylorus quadrant
-    quadriceps radiata radius ramus recess rectum rectus retina retinaculum rib ridge rolandic roof root rostral rostrum
-    rotator sac sacrum scalp scaphoid scapula sclera scrotum segment segmental sella semiovale septi septum serosa
-    sheath shoulder sigmoid silhouette sinus siphon skeleton skin skull space sphenoid sphenoidale spine spleen splenium
-    stalk stem sternum stomach striatum subclavian subgaleal submental subscapularis substantia sulci sulcus superior
-    supraspinatus sylvian symphysis system talus tectum tegmentum tendon tentorii tentorium terminus territory testes
-    testicle testis thalami thalamus thigh third thorax thumb thymus thyroid tibia tissue toe tongue tonsil trachea
-    tract tree trigone trochanter trunk tuberculum tuberosity turbinate turcica ulna uncus ureter urethra uterine uterus
-    vagina vallecula valve vasculature vault vein vena ventral ventricle vermis vertebra vertebrae vertex vesicle vessel
-    vestibule vocal wall white wing wrist
+    cricoid csf cuff cuneus deep deltoid dens dental dentate diaphragm diencephalon diploe disc disk distal dome dorsal
+    duct duodenum dura ear elbow endometrium endplate ependyma epididymis epiglottis equina esophagus extremity eye
+    eyeball face facet falx fascia fasciculus femur fetal fetus fiber fibrosus fibula filum finger fissure flank flexure
+    floor foot foramen foramina forceps forearm fornices fornix fossa fossae fourth fundus galeal gallbladder ganglia
+    ganglion genu gland globe globus glottis gluteus groin groove gutter gyri gyrus hamstring hand head heart
+    hemidiaphragm hemisphere hemithorax hiatus hila hilum hilus hip hippocampi hippocampus horn humerus hyoid iac ica
+    ileum ilium inferior infraspinatus infundibulum insula insulae interstitial interstitium intestine ischium isthmus
+    ivc jaw jejunum joint junction kidney knee labrum labyrinth lamina larynx lateral lateralis leg lens lentiform
+    ligament limb lingula lingular liver lobe lobule lumen lung lymph magna magnum mammillary mandible marrow masticator
+    mastoid mater matrix matter maxilla mca mcl meatus medial mediastinum medulla medullaris membrane meninges menisci
+    meniscus mesencephalon mesentery mesial mesocolon metatarsal midbrain middle midline mouth mucosa muscle musculature
+    myocardium myometrium nasopharynx navicular neck nerve nigra nipple nose nuclei nucleus obex oblongata occiput
+    olecranon omentum operculum optic oral orbit organ orifice ossicle ostium ovarian ovary palate pallidi pallidus
+    pancreas parenchyma parotid pars patella patellae pca pcl pedicle peduncle pellucidum pelvis pericardium perineum
+    peritoneum peroneal phalanges phalanx pharynx pica pineal pituitary placenta placental plantar planum plate plateau
+    pleura plexus pole pons pontine posterior pouch precuneus prostate proximal psoas pterygopalatine pubis pulposus
+    pulvinar putamen pylorus quadrant quadriceps radiata radius ramus recess rectum rectus retina retinaculum rib ridge
+    rolandic roof root rostral rostrum rotator sac sacrum scalp scaphoid scapula sclera scrotum segment segmental sella
+    semiovale septi septum serosa sheath shoulder sigmoid silhouette sinus siphon skeleton skin skull space sphenoid
+    sphenoidale spine spleen splenium stalk stem sternum stomach striatum subcarinal subclavian subgaleal submental
+    subscapularis substantia sulci sulcus superior supraspinatus sylvian symphysis system talus tectum tegmentum tendon
+    tentorii tentorium terminus territory testes testicle testis thalami thalamus thigh third thorax thumb thymus
+    thyroid tibia tissue toe tongue tonsil trachea tract tree trigone trochanter trunk tuberculum tuberosity turbinate
+    turcica ulna uncus ureter urethra uterine uterus vagina vallecula valve vasculature vault vein vena ventral
+    ventricle vermis vertebra vertebrae vertex vesicle vessel vestibule vocal wall white wing wrist
 """)
 DESCRIPTIONS = word_set("""
     aberrant absence absent abundant abut abutting acceptable accessory accompany accumulation active acute adc

@@ -10,4 +10,4 @@ def labelled(name):
 
 
 FINDINGS = labelled("labelled_findings.tsv") | labelled("hospital_findings.tsv")
-IDENTIFIERS = labelled("identifier_reports.tsv")
+IDENTIFIERS = labelled("identifier_reports.tsv") | labelled("more_identifier_reports.tsv")

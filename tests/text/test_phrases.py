@@ -13,13 +13,26 @@ def attributes(report):
     return [(phrase.status, phrase.side) for phrase in extract_phrases(report)]
 
 
+def misread(report, labels):
+    phrases, wrong = extract_phrases(report), []
+    for word, expected in (label.split("=") for label in labels):
+        found = (",".join(filter(None, [phrase.status, phrase.side])) for phrase in phrases if word in phrase.text)
+        if next(found, "dropped") != expected:
+            wrong.append(word)
+    return wrong
+
+
 @pytest.mark.parametrize("report", FINDINGS)
 def test_status_and_side(report):
-    phrases = extract_phrases(report)
-    for label in FINDINGS[report]:
-        word, expected = label.split("=")
-        found = (",".join(filter(None, [phrase.status, phrase.side])) for phrase in phrases if word in phrase.text)
-        assert next(found, "dropped") == expected, phrases
+    assert not misread(report, FINDINGS[report]), extract_phrases(report)
+
+
+def test_findings_that_were_written_after_the_rules():
+    reports = labelled("more_hospital_findings.tsv")
+    wrong = [word for report, labels in reports.items() for word in misread(report, labels)]
+    count = sum(map(len, reports.values()))
+    assert count >= 100
+    assert len(wrong) <= 0.05 * count, wrong
 
 
 def test_text_keeps_finding_and_place_and_drops_cues():
