@@ -74,8 +74,9 @@ def tumour_size_mm(phrases: Iterable[Phrase]) -> float | None:
 
 
 def _own_words(phrase: Phrase) -> str:
-    """The phrase up to what its finding acts on: the "mass" of "mass compressing the left ventricle"."""
-    return ACTS_ON.split(" ".join(map(american, phrase.text.split())))[0]
+    """The phrase without its effect or its cause: the "mass" of "mass compressing the left ventricle"."""
+    text = " ".join(map(american, phrase.text.split()))
+    return ACTS_ON.split(text)[0].partition(" due to ")[0]
 
 
 def _candidates(phrases: Iterable[Phrase]) -> Iterator[Phrase]:

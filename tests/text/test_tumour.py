@@ -19,6 +19,7 @@ from text_priors import extract_phrases, read_reports, tumour_enhancement, tumou
         ("Bifrontal mass with left edema.", "both"),
         ("Mass with 5 mm shift to the left. Left maxillary cyst.", None),
         ("Mass displacing the septum to the right.", None),
+        ("[present, left] ventricle is narrow due to the lesion\nRight frontal mass.", "right"),
         ("", None),
     ],
 )
