@@ -8,6 +8,7 @@ import copy
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from nnunetv2_umcf.networks.precision import mixed_precision
 from nnunetv2_umcf.networks.tuning import tune
 from nnunetv2_umcf.rehearsal import INPUTS, PLANS, plain_unet
 
@@ -31,9 +33,12 @@ class Timing:
     agreement: float  # the share of full-resolution logits with the same sign
 
 
-def _run(network: nn.Module, images: Tensor) -> Tensor:
+def run_once(network: nn.Module, images: Tensor, bfloat16: bool = False) -> Tensor:
     """A forward pass, and in training mode a backward pass. Returns the full-resolution logits."""
-    with torch.set_grad_enabled(network.training), torch.autocast("cuda", enabled=images.is_cuda):
+    with (
+        torch.set_grad_enabled(network.training),
+        nullcontext() if images.is_meta else mixed_precision(images.device, bfloat16),
+    ):
         logits = network(images)
     if not network.training:
         return logits
@@ -52,7 +57,7 @@ def _timed(call: Callable[[], Tensor], clock: Callable[[], float]) -> tuple[floa
 
 def _floor(network: nn.Module, images: Tensor, clock: Callable[[], float]) -> float:
     with FlopCounterMode(display=False) as counter:
-        _run(copy.deepcopy(network).to("meta"), images.to("meta"))
+        run_once(copy.deepcopy(network).to("meta"), images.to("meta"))
     side, dtype = (8192, torch.float16) if images.is_cuda else (1536, torch.float32)
     matrix = torch.randn(side, side, device=images.device, dtype=dtype)
     seconds = min(_timed(lambda: matrix @ matrix, clock)[0] for _ in range(5))
@@ -67,6 +72,7 @@ def measure(
     device: str = "cpu",
     repeats: int = 3,
     compiled: bool = False,
+    bfloat16: bool = False,
     clock: Callable[[], float] = time.perf_counter,
 ) -> Timing:
     """Times "forward" (one patch) or "step" (forward and backward, two patches, deep supervision)."""
@@ -80,7 +86,9 @@ def measure(
             network.compile()
     best = [math.inf, math.inf]
     for _ in range(repeats):  # the networks take turns, so that a change of load affects them alike
-        times, (expected, actual) = zip(*(_timed(partial(_run, net, images), clock) for net in networks), strict=True)
+        times, (expected, actual) = zip(
+            *(_timed(partial(run_once, net, images, bfloat16), clock) for net in networks), strict=True
+        )
         best = list(map(min, best, times))
     return Timing(*best, floor, ((actual > 0) == (expected > 0)).double().mean().item())
 
@@ -94,12 +102,13 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--repeats", type=int, default=3, help="the best is reported; the first includes warming up")
     parser.add_argument("--compile", action="store_true", help="torch.compile both networks, as nnU-Net does on CUDA")
+    parser.add_argument("--bfloat16", action="store_true", help="for both networks, on a CPU that has it")
     parser.add_argument("--cpu-time", action="store_true", help="CPU seconds instead of wall time, on a busy machine")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     torch.backends.cudnn.benchmark = True  # as nnU-Net sets it
     patch, features = PLANS[args.plan]
-    options = {"device": args.device, "repeats": args.repeats, "compiled": args.compile}
+    options = {"device": args.device, "repeats": args.repeats, "compiled": args.compile, "bfloat16": args.bfloat16}
     clock = time.process_time if args.cpu_time else time.perf_counter
     print("work      stock s  tuned s  speed-up  floor s  tuned/floor  same sign")
     for work in args.work:

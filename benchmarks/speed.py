@@ -10,13 +10,14 @@ import shutil
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 
-from benchmarks import priors, scoring, trainers
+from benchmarks import arithmetic, priors, scoring, trainers
 from benchmarks.workspace import STOCK, Cost, Workspace
 from nnunetv2_umcf.configure import small_unet
 from nnunetv2_umcf.demo.run import ENCODER
@@ -26,6 +27,7 @@ from nnunetv2_umcf.files.datasets import find_dataset, read_json, write_json
 from nnunetv2_umcf.files.images import read_mask
 
 UMCF, MODAUNETR, CLASSIC = "nnUNetTrainerUMCF", "nnUNetTrainerModaUNETRE", "nnUNetTrainerUMCF_3DUNet"
+OPENVINO = "--openvino"
 DATASETS = {"small": 1, "large": 2}
 PLANS = {"small": (48, [16, 32, 64, 128]), "large": (128, [32, 64, 128, 256, 320, 320])}
 Row = list[Any]  # what was timed, the peer, its seconds, ours, and a note
@@ -75,6 +77,7 @@ class Bench:
                 (folder / f"fold_{fold}").symlink_to("fold_0")
         return configuration, folder
 
+    @cache  # noqa: B019
     def images(self, size: str, which: str) -> Path:
         """`which` is a case's number, "reshaped" (a case on a grid that was not tuned on), or "all" (20 cases)."""
         folder = self.space.root / "images" / f"{size}-{which}"
@@ -91,29 +94,43 @@ class Bench:
     def predict(self, size: str, which: str, trainer: str, flags: str) -> tuple[Cost, Path]:
         (configuration, model), images = self.model(size, trainer), self.images(size, which)
         output = self.space.root / "predictions" / f"{size}-{which}-{trainer}{flags.replace(' ', '')}"
-        if "--fast" in flags:
+        if trainer == STOCK and OPENVINO in flags:
+            options = f"-d {DATASETS[size]} -c {configuration} -tr {trainer} -device cpu -f 0"
+            command = f"python -m benchmarks.openvino_predict -i {{}} -o {{}} {options}"
+            self.space.run(f"{command} --continue_prediction -num_parts 2 -part_id 1", images, output)  # only converts
+            return self.space.run(command, images, output), output
+        if "--fast" in flags or "--exact" in flags:
             command = f"umcf predict -i {{}} -o {{}} -m {{}} {flags} --device {self.device}"
             return self.space.run(command, images, output, model), output
         model_flags = f"-d {DATASETS[size]} -c {configuration} -tr {trainer} -device {self.device}"
         return self.space.run(f"nnUNetv2_predict -i {{}} -o {{}} {model_flags} {flags}", images, output), output
 
     def prediction(self, size: str, which: str, trainer: str, flags: str) -> list[Row]:
-        stock_flags = flags.replace(" --fast", "")
-
-        def time_stock() -> list[Any]:
-            cost, output = self.predict(size, which, STOCK, stock_flags)
+        def time_stock(options: str) -> list[Any]:
+            cost, output = self.predict(size, which, STOCK, options)
             return [*cost, str(output)]
 
-        seconds, gigabytes, stock_masks = self.space.remembered(f"stock {size} {which} {stock_flags}", time_stock)
+        def stock(options: str) -> list[Any]:
+            return self.space.remembered(f"stock {size} {which} {options}", partial(time_stock, options))
+
+        seconds, gigabytes, stock_masks = stock(flags.replace(" --fast", "").replace(" --exact", ""))
         ours, masks = self.predict(size, which, trainer, flags)
         note = f"{gigabytes:.1f} GB against {ours.gigabytes:.1f}"
-        if trainer == UMCF and "--fast" not in flags:
+        if trainer == UMCF:
             pairs = [(read_mask(p)[0], read_mask(Path(stock_masks, p.name))[0]) for p in find_masks(masks).values()]
             differing, tumour = (
                 sum(map(np.count_nonzero, side)) for side in ([a != b for a, b in pairs], [b for _, b in pairs])
             )
             note += f"; {differing} of {sum(a.size for a, _ in pairs)} voxels differ ({tumour} are tumour)"
-        return [["", "nnU-Net", seconds, ours.seconds, note]]
+        if trainer == UMCF and "--exact" not in flags:
+            case = self.model(size, UMCF)[1], self.images(size, which), self.device
+            theirs, own = self.space.apart(arithmetic.multiply_adds, *case, "--fast" in flags, "tta" not in flags)
+            note += f"; {theirs / 1e12:.3g} against {own / 1e12:.3g} T multiply-adds a fold"
+        rows = [["", "nnU-Net", seconds, ours.seconds, note]]
+        if flags == "-f 0" and self.device == "cpu" and find_spec("openvino"):
+            seconds, gigabytes, _ = stock(f"-f 0 {OPENVINO}")
+            rows.append(["", "nnU-Net on OpenVINO", seconds, ours.seconds, f"{gigabytes:.1f} GB"])
+        return rows
 
     def training(self, size: str, trainer: str) -> list[Row]:
         number = self.dataset(size)
@@ -174,7 +191,11 @@ class Bench:
                         partial(self.prediction, size, "007", trainer, options),
                     )
             cases = ["007"] if size == "small" else ["007", "200", "reshaped", *["all"] * (self.device == "cuda")]
-            runs = [(case, flags) for case in cases for flags in ("-f 0", "-f 0 --disable_tta", "-f 0 --fast")]
+            runs = [
+                (case, flags)
+                for case in cases
+                for flags in ("-f 0", "-f 0 --disable_tta", "-f 0 --fast", "-f 0 --exact")
+            ]
             for case, flags in [*runs, ("007" if size == "small" else "reshaped", "-f 0 1 2 3 4 --disable_tta")]:
                 yield f"{size}: predict {case}, UMCF, {flags}", partial(self.prediction, size, case, UMCF, flags)
             yield f"{size}: explain", partial(self.explain, size)

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from nnunetv2.run.run_training import get_trainer_from_args, maybe_load_checkpoint
-from torch.nn import functional
 
 from benchmarks.workspace import STOCK
 from nnunetv2_umcf.model.checkpoints import read_checkpoint
@@ -69,17 +68,16 @@ def step_seconds(number: int, configuration: str, name: str, device: str, warm_u
 def fusion_seconds(number: int, configuration: str, device: str) -> float:
     """All that UMCF adds to a step: the layer and its head's loss, forward and backward."""
     trainer = _trainer(number, configuration, "nnUNetTrainerUMCF", device)
-    raw = next(_batches(trainer, 1))
-    batch, network = trainer.finish_batch(raw), unwrap(trainer.network)
+    batch, network = next(_batches(trainer, 1)), unwrap(trainer.network)
     with torch.no_grad():
-        bottleneck = network.encoder(batch.image)[-1].requires_grad_()
-    fuse = torch.compile(network.fuse) if device == "cuda" else network.fuse
-    masks = trainer.targets.masks(batch.labels)
-    loss = getattr(trainer.loss, "_torchdynamo_orig_callable", trainer.loss)
+        bottleneck = network.encoder(batch["data"])[-1].requires_grad_()
+    fuse, (prior, frame) = torch.compile(network.fusion) if device == "cuda" else network.fusion, batch["context"]
 
     def work() -> None:
-        fused = fuse(bottleneck, batch.image.shape[2:], batch.prior, batch.frame)
-        (fused.features.mean() + loss.head(fused.head_logits, *masks)).backward()
+        fused = fuse(bottleneck, prior, frame)
+        (
+            fused.features.mean() + trainer.head_loss(fused.head_logits, fused.semantic_logits, batch["target"])
+        ).backward()
 
     return _mean_seconds(work, 3, 10, time.perf_counter)
 
@@ -90,10 +88,4 @@ def loading_seconds(number: int, configuration: str, name: str, count: int) -> f
     trainer = _trainer(number, configuration, name, "cpu")
     torch.set_num_threads(1)
     batches = _batches(trainer, 3 + count)
-
-    def ours() -> None:
-        truth, _ = trainer.targets.masks(trainer.finish_batch(next(batches)).labels)
-        for scale in trainer._get_deep_supervision_scales()[1:]:
-            functional.interpolate(truth, scale_factor=tuple(scale), mode="nearest-exact")
-
-    return _mean_seconds((lambda: next(batches)) if name == STOCK else ours, 3, count, time.process_time)
+    return _mean_seconds(lambda: next(batches), 3, count, time.process_time)

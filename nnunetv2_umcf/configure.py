@@ -19,6 +19,7 @@ from nnunetv2_umcf.model.settings import (
     OF_PREDICTION,
     PREFIX,
     STOCK_SETTINGS,
+    Settings,
     parse_key,
     parse_setting,
     require_fitting_patch,
@@ -60,10 +61,9 @@ def _phantom(_dataset: Dataset, plans: Mapping[str, Any]) -> dict[str, Any]:
         "patch_size": [32, 32, 32],
         "batch_size": 2,
         "architecture": small_unet(plans["configurations"][BASE], [8, 16, 32, 64]),
-        "umcf_epochs": 16,
+        "umcf_epochs": 6,
         "umcf_iterations_per_epoch": 50,
         "umcf_validation_iterations": 3,
-        "umcf_learning_rate": 0.01,
         "umcf_head_weight": 1.0,
         "umcf_d": 64,
         "umcf_no_report_share": 0.1,
@@ -94,6 +94,8 @@ PRESETS: dict[str, Callable[[Dataset, Mapping[str, Any]], dict[str, Any]]] = {
     "cpu-small": _cpu_small,
     "mati-paper": _mati_paper,
     "phantom": _phantom,
+    "quick": lambda *_: {"umcf_epochs": Settings().epochs // 4},
+    "umcf-paper": lambda *_: {"umcf_optimizer": "adamw", "umcf_field_weight": 0.0},
 }
 
 

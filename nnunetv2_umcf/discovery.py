@@ -4,6 +4,7 @@ import os
 import sys
 
 SEARCH_PATH_VARIABLE = "nnUNet_extTrainer"
+_MARKS_OF_OUR_TRAINERS = ("UMCF", "UNETR", "Trainer3DUNet", "UNetPP")
 
 
 def search_path() -> list[str]:
@@ -16,12 +17,21 @@ def register(folder_in_package: str) -> None:
     folder = os.path.normpath(os.path.join(os.path.dirname(__file__), folder_in_package))
     if folder not in search_path():
         os.environ[SEARCH_PATH_VARIABLE] = os.pathsep.join([*search_path(), folder])
-    if "-num_gpus" in (word.partition("=")[0] for word in sys.orig_argv):
-        _prepare_parent_of_ranks()
+    if any(os.path.basename(word).startswith(("nnUNetv2_", "nnunetv2.")) for word in sys.orig_argv):
+        _prepare_command([part for word in sys.orig_argv for part in word.split("=")])
 
 
-def _prepare_parent_of_ranks() -> None:
-    if any(os.path.basename(word) in ("nnUNetv2_train", "nnunetv2.run.run_training") for word in sys.orig_argv):
+def wait_without_spinning() -> None:
+    """Must precede the import of torch. A thread that spins while its partner has no core slows both many times."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
+
+def _prepare_command(words: list[str]) -> None:
+    """What must be done before nnU-Net imports a trainer."""
+    if "cpu" in words and any(mark in word for word in words for mark in _MARKS_OF_OUR_TRAINERS):
+        wait_without_spinning()
+    if "-num_gpus" in words:
         from nnunetv2_umcf.ranks import pass_on_stop_signals
 
         pass_on_stop_signals()

@@ -66,7 +66,7 @@ def unreadable_reports(cases: Cases, folder: Path | None) -> dict[str, str]:
     for key, files in cases.items():
         try:
             if folder or files:
-                beside = reports_beside(folder or files[0].parent, [key if folder else _name_of(files[0])])
+                beside = reports_beside(folder or files[0].parent, {key if folder else _name_of(files[0]): files})
                 phrases_by_case(beside.texts)
         except TextPriorError as error:
             faults[key] = str(error)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnunetv2_umcf.cli.report_options import add_report_options, report_source
+from nnunetv2_umcf.discovery import wait_without_spinning
 from nnunetv2_umcf.files.results import FINAL
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ def _without_collecting() -> Iterator[None]:
 
 @_without_collecting()
 def load_model(args: argparse.Namespace, folds: list[str] | None = None) -> "UmcfPredictor":
+    wait_without_spinning()
     from nnunetv2_umcf.inference.predictor import load_predictor
     from nnunetv2_umcf.model.device import keep_freed_memory
 

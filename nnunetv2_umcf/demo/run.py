@@ -35,7 +35,7 @@ def run_demo(out: Path, encoder: str = ENCODER) -> tuple[Path, dict[str, Path]]:
     write_phantoms(phantoms / "train", phantoms / "reports", TRAINING_CASES)
     write_phantoms(phantoms / "test", phantoms / "reports", TEST_CASES, orientations=("LPS", "RAS", "LAS"))
     _run(out, "umcf convert phantoms/train --edition 2020 --dataset 1 --reports phantoms/reports --test phantoms/test")
-    _run(out, "nnUNetv2_plan_and_preprocess -d 1 -c 3d_fullres -np 2 -npfp 2")
+    _run(out, "nnUNetv2_plan_and_preprocess -d 1 -c 3d_fullres -np 1 -npfp 1")
     _run(out, "umcf configure 1 phantom")
     _run(out, f"umcf priors 1 --encoder {shlex.quote(encoder)}")
     _run(out, "nnUNetv2_train 1 phantom 0 -tr nnUNetTrainerUMCF -device cpu")

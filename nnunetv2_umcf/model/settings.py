@@ -74,7 +74,7 @@ class Settings:
     epochs: int = _count(1000)
     iterations_per_epoch: int = _count(250, least=0)  # 0: one pass over the training cases
     validation_iterations: int = _count(50)
-    optimizer: str = _choice("adamw", "muon", "sgd")
+    optimizer: str = _choice("muon", "adamw", "sgd")
     learning_rate: float = _positive(3e-3)
     weight_decay: float = _not_negative(0.01)
     adam_beta2: float = _share(0.95)

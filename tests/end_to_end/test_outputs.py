@@ -64,9 +64,12 @@ BACKGROUNDS = {
 
 
 @pytest.mark.parametrize("kind", BACKGROUNDS)
-def test_another_background_gives_the_same_mask(lab, model, clean, images, tmp_path, kind, capsys):
+def test_another_background_gives_the_same_mask(lab, model, images, tmp_path, kind, capsys):
+    predictor, clean, out = load_predictor(model, mirror=False), tmp_path / "clean", tmp_path / "out"
+    predictor.engine.plan.keys["use_mask_for_norm"] = [True] * 4  # as for BraTS; the phantoms have too little margin
+    predictor.predict_from_files(images, clean)
     each_channel(images, lambda data, affine: (BACKGROUNDS[kind](data).astype(np.float32), affine))
-    out = lab.predict(model, images, tmp_path / "out")
+    predictor.predict_from_files(images, out)
     assert np.mean(voxels(out / f"{FIRST}.nii.gz") == voxels(clean / f"{FIRST}.nii.gz")) > 0.999
     assert "_0000 T1, _0001 T1ce, _0002 T2, _0003 FLAIR" in capsys.readouterr().out
     assert record(out)["cases"][FIRST]["background_cleared"] == ["T1", "T1ce", "T2", "FLAIR"]
@@ -220,11 +223,11 @@ def test_a_single_cases_report_can_be_typed(lab, model, clean, images, tmp_path)
     np.testing.assert_allclose(probabilities(tmp_path / "out"), probabilities(clean), atol=1e-3)
 
 
-def test_the_setting_exact_reaches_a_trained_model(lab, finished):
-    name, folder = finished
+def test_the_setting_exact_reaches_a_trained_model(lab, tmp_path):
+    folder = lab.train(name := lab.configure("exact", "epochs=1", "mirror=false"))
     assert load_predictor(folder).engine.scheme == "adaptive"
     assert umcf("configure", 1, name, "--set", "exact=true") == 0
-    out = lab.predict(folder, lab.images, folder.parent / "exact")
+    out = lab.predict(folder, lab.images, tmp_path)
     assert record(out)["cases"][FIRST]["origin"]["scheme"] == "exact"
 
 

@@ -132,7 +132,7 @@ def test_labels_that_would_be_written_wrongly_are_refused_before_the_first_step(
 def test_a_second_start_of_a_running_fold_is_refused_and_moves_nothing(lab, finished):
     name, folder = finished
     running = lab.trainer(name, continuing=True)
-    with running.folder.in_use(), pytest.raises(UmcfError, match="running"):
+    with running.folder.in_use(), pytest.raises(UmcfError, match="Another process is training"):
         lab.train(name)
     assert final(folder).exists() and not (folder / "previous").exists()
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from nnunetv2_umcf import rehearsal
 from nnunetv2_umcf.inference import tile_batches
@@ -36,6 +37,7 @@ def fake_gpu(monkeypatch, request):
     monkeypatch.setattr(torch.cuda, "_lazy_init", lambda: None)
     monkeypatch.setattr(intensity, "_normal", lambda shape, device, _: torch.empty(shape, device=device))
     monkeypatch.setattr(intensity, "CHANGES", [(change, 1, 1) for change, *_ in intensity.CHANGES])
+    monkeypatch.setattr(FakeTensorMode, "avoid_device_init", True)
     return FakeTensorMode(allow_non_fake_inputs=True)
 
 
@@ -55,6 +57,7 @@ def on_fake_gpu(fake_gpu):
 def test_a_full_size_batch_and_its_loss_stay_on_the_gpu_and_wait_for_nothing(fake_gpu, dtype):
     stage = rehearsal.Rehearsal("brats", CUDA)
     warped = next(raw for step in range(99) if (raw := stage.sampler[step]).crops[0].sampling is not None)
+    warped = tree_map_only(torch.Tensor, fake_gpu.from_tensor, warped)
     network, seen = on_fake_gpu(fake_gpu), []
     with fake_gpu, torch.no_grad():
         network.decoder.register_forward_hook(lambda _, __, logits: seen.append(logits[0].dtype))
@@ -68,7 +71,7 @@ def test_a_full_size_batch_and_its_loss_stay_on_the_gpu_and_wait_for_nothing(fak
 def test_the_sliding_window_stays_on_the_gpu_and_waits_for_nothing(fake_gpu):
     network, text = on_fake_gpu(fake_gpu).eval(), rehearsal.made_up_reports([0])
     with fake_gpu:
-        text = text.to(CUDA)
+        text = tree_map_only(torch.Tensor, fake_gpu.from_tensor, text).to(CUDA)
         network.decoder.deep_supervision = False
         forward = mixed_precision(CUDA)(lambda tiles, frames: network(tiles, text.expand(len(tiles)), frames))
         window = SlidingWindow(PATCH, mirror_axes=(0, 2), batch_size=8)
