@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nnunetv2_umcf.brats.labels import RECORD_KEY
 from nnunetv2_umcf.brats.patients import HOW_TO_NAME_PATIENTS, PATIENT_KEY, patients_of, shared_patients
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import Dataset, has_raw_data, read_json, write_json
@@ -12,7 +13,7 @@ from text_priors.errors import name_some
 
 FOLDS = 5
 NNUNET_SEED = 12345
-# A published split lies beside the raw dataset.json, which only says so: that file goes into every model.
+# A copy of the folds can lie beside the raw dataset.json. That file names no case, since it goes into every model.
 SPLIT_FILE, SPLIT_KEY = "splits_final.json", "umcf_published_split"
 Splits = list[dict[str, list[str]]]
 
@@ -51,9 +52,9 @@ def require_patients_apart(dataset: Dataset, training: Collection[str], validati
     if shared := shared_patients(training, validation, patients):
         raise UmcfError(
             f"This fold would train and validate on the same patients ({name_some(shared, 3)}), so its scores would "
-            f"be too good. Train only folds that {dataset.splits_file} lists; correct that file, or delete it, and "
-            f'our trainers split by patient. If the names mean something else, add "{PATIENT_KEY}": "EXPRESSION" to '
-            f"the raw dataset.json. {HOW_TO_NAME_PATIENTS}"
+            f"be too good. Train only folds that {dataset.splits_file} lists, and in that file keep each patient's "
+            f'scans on one side (see docs/brats.md). If the names mean something else, add "{PATIENT_KEY}": '
+            f'"EXPRESSION" to the raw dataset.json. {HOW_TO_NAME_PATIENTS}'
         )
 
 
@@ -67,11 +68,11 @@ def check_splits(dataset: Dataset, case_ids: Collection[str]) -> str:
         require_patients_apart(dataset, split["train"], split["val"])
     listed = cases_in(splits)
     unused = [case_id for case_id in case_ids if case_id not in listed]
-    published = _published_file(dataset)
-    if unused and not (published and cases_in(_read_splits(published)).isdisjoint(unused)):
+    if unused and not _held_out_on_purpose(dataset, unused):
         raise UmcfError(
-            f"In no fold of {dataset.splits_file}: {name_some(unused)}. Add them there, or delete it, and our trainers "
-            f"split by patient. If they are held out on purpose, keep a copy of it beside the raw dataset.json."
+            f"In no fold of {dataset.splits_file}: {name_some(unused)}. Add each to the folds of its patient, there "
+            "and in any copy beside the raw dataset.json. To hold cases out on purpose, use umcf convert --split, or "
+            "keep such a copy in a dataset that you made yourself."
         )
     return f"{len(splits)} folds of {len(listed)} cases" + (f"; {len(unused)} held out" if unused else "")
 
@@ -81,8 +82,8 @@ def cases_in(splits: Splits) -> set[str]:
 
 
 def _own_splits(dataset: Dataset, case_ids: Collection[str]) -> tuple[Splits, str]:
-    if published := _published_file(dataset):
-        return _read_splits(published), f"the split in {published}"
+    if copy := _raw_copy(dataset):
+        return _read_splits(copy), f"the split in {copy}"
     description = _description(dataset)
     if description.get(SPLIT_KEY):
         raise UmcfError(
@@ -97,11 +98,19 @@ def _own_splits(dataset: Dataset, case_ids: Collection[str]) -> tuple[Splits, st
 def _read_splits(path: Path) -> Splits:
     splits = read_json(path)
     if not (isinstance(splits, list) and all(isinstance(s, dict) and {"train", "val"} <= s.keys() for s in splits)):
-        raise UmcfError(f'{path} is not a list of folds, each with "train" and "val". Correct it, or delete it.')
+        raise UmcfError(f'{path} is not a list of folds, each with "train" and "val". Correct it.')
     return splits
 
 
-def _published_file(dataset: Dataset) -> Path | None:
+def _held_out_on_purpose(dataset: Dataset, case_ids: Collection[str]) -> bool:
+    """Without --split, conversion puts every case in a fold, so any other was added later."""
+    copy, description = _raw_copy(dataset), _description(dataset)
+    if copy is None or (RECORD_KEY in description and not description.get(SPLIT_KEY)):
+        return False
+    return cases_in(_read_splits(copy)).isdisjoint(case_ids)
+
+
+def _raw_copy(dataset: Dataset) -> Path | None:
     return path if has_raw_data() and (path := dataset.raw / SPLIT_FILE).is_file() else None
 
 
