@@ -2,10 +2,10 @@
 
 import argparse
 import os
-import runpy
 import shutil
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,11 +25,14 @@ from nnunetv2_umcf.brats.postprocess import postprocess_folder
 from nnunetv2_umcf.brats.rules import Rules
 from nnunetv2_umcf.brats.submit import submit
 from nnunetv2_umcf.evaluation.evaluate import evaluate
+from nnunetv2_umcf.evaluation.scores import score_case
 from nnunetv2_umcf.files.cases import find_cases, find_masks
+from nnunetv2_umcf.files.grid import Grid
 from nnunetv2_umcf.files.images import read_case
 from nnunetv2_umcf.files.names import SEQUENCES
+from tests.evaluation import organisers
+from tests.evaluation.plain_scorer import plain_scores
 
-plain_scores = runpy.run_path(str(Path(__file__).parents[1] / "tests/evaluation/plain_scorer.py"))["plain_scores"]
 REGIONS = [(1, 2, 3), (1, 3), (3,)]
 RULES = Rules(250, 150, 100, 200)
 
@@ -133,13 +136,69 @@ def measure(data: Path, repeats: int = 3) -> dict[str, dict[str, float]]:
     return seconds
 
 
+def beside_organisers(data: Path, python: Path, scripts: Path, edition: str, pairs: int) -> tuple[float, float]:
+    """Our CPU-seconds per full-size case and those of the edition's own script, both from the files on."""
+    with TemporaryDirectory() as name:
+        folder, highest_label = Path(name), organisers.SCRIPTS[edition][3]
+        for side in ("prediction", "reference"):
+            (folder / side).mkdir()
+            for number, path in enumerate(sorted((data / "metric_pairs" / side).iterdir())[:pairs]):
+                image = nib.load(path)
+                mask = np.minimum(np.asarray(image.dataobj), highest_label).astype(np.uint8)
+                nib.save(nib.Nifti1Image(mask, image.affine), folder / side / f"{number}.nii.gz")
+        theirs, their_seconds = organisers.their_scores(folder, edition, python, scripts)
+        start = time.process_time()
+        ours = organisers.our_scores(folder, edition)
+        our_seconds = time.process_time() - start
+    np.testing.assert_allclose([ours[key] for key in theirs], list(theirs.values()), rtol=0, atol=1e-4)
+    return our_seconds / pairs, their_seconds / pairs
+
+
+def crowded_pairs() -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Full-size predictions and references whose cost would grow with lesions times components."""
+    specks, lesions, blob, few_lesions = np.zeros((4, 240, 240, 155), np.uint8)
+    for corner in np.argwhere(np.ones((20, 20, 13)))[:5000] * 12:
+        lesions[tuple(slice(start, start + 4) for start in corner)] = 3
+    specks[2::6, 2::6, 2::6] = 3
+    blob[np.linalg.norm(np.indices(blob.shape).T - (120, 120, 77), axis=-1).T < 70] = 3
+    for corner in np.argwhere(np.ones((5, 5, 2))) * 18 + (80, 80, 65):
+        few_lesions[tuple(slice(start, start + 5) for start in corner)] = 3
+    return {"5,000 lesions, 41,600 specks": (specks, lesions), "one blob over 50 lesions": (blob, few_lesions)}
+
+
+def print_crowded() -> None:
+    grid = Grid((240, 240, 155), (1, 1, 1), (0, 0, 0), tuple(np.eye(3).ravel()))
+    for name, masks in crowded_pairs().items():
+        for edition in ("2023", "2025-met", "2025-gli", "2025-ped"):
+            arguments = *(np.ascontiguousarray(mask.T) for mask in masks), grid, EDITIONS[edition]
+            start = time.process_time()
+            score_case(*arguments)
+            seconds = time.process_time() - start
+            tracemalloc.start()  # in a second run, since tracing is slow
+            score_case(*arguments)
+            print(f"{name:30} {edition:10} {seconds:6.2f} CPU-s  {tracemalloc.get_traced_memory()[1] / 1e6:4.0f} MB")
+            tracemalloc.stop()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real data that the tests take as --real-data")
     parser.add_argument("--repeats", type=int, default=3)
-    for task, seconds in measure(**vars(parser.parse_args())).items():
-        for name, value in seconds.items():
-            print(f"{task:12} {name:40} {value:7.3f} CPU-s per case  {value / seconds['umcf']:6.1f} x umcf's time")
+    parser.add_argument("--pairs", type=int, default=2, help="how many the organisers' slow scripts score")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--organisers", nargs=2, type=Path, metavar=("PYTHON", "SCRIPTS"), help="see evaluation.md")
+    instead.add_argument("--crowded", action="store_true", help="score thousands of lesions, and a blob over many")
+    args = parser.parse_args()
+    if args.crowded:
+        print_crowded()
+    elif args.organisers:
+        for edition in organisers.SCRIPTS:
+            ours, theirs = beside_organisers(args.data, *args.organisers, edition, args.pairs)
+            print(f"{edition:12} umcf {ours:5.2f}, theirs {theirs:6.1f} CPU-s per case: {theirs / ours:.0f} x")
+    else:
+        for task, seconds in measure(args.data, args.repeats).items():
+            for name, value in seconds.items():
+                print(f"{task:12} {name:40} {value:7.3f} CPU-s per case  {value / seconds['umcf']:6.1f} x umcf's time")
 
 
 if __name__ == "__main__":

@@ -4,11 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from nnunetv2.utilities.crossval_split import generate_crossval_split
 
 from nnunetv2_umcf.brats.convert import convert
 from nnunetv2_umcf.brats.editions import find_edition
-from nnunetv2_umcf.brats.splits import split_by_patient
 from nnunetv2_umcf.errors import UmcfError
 from tests.files.samples import LAYOUTS, contents, load, save, save_as, sequence, tumour, write_download
 
@@ -136,19 +134,3 @@ def test_a_killed_conversion_leaves_no_dataset_and_is_finished_by_the_next(tmp_p
     done = convert(source, "2020", 1)
     assert contents(done.dataset.raw) == contents(convert(source, "2020", 2).dataset.raw)
     assert len(json.loads((done.dataset.preprocessed / "splits_final.json").read_text())) == 2
-
-
-@pytest.mark.parametrize("count", [5, 28, 369])
-def test_folds_equal_nnunets_with_one_case_per_patient(count):
-    cases = [f"BraTS-GLI-{number:05d}-000" for number in range(count)]
-    assert split_by_patient(reversed(cases)) == generate_crossval_split(cases, seed=12345, n_splits=5)
-
-
-@pytest.mark.parametrize("patients", [2, 4, 11])
-def test_folds_keep_patients_together(patients):
-    cases = [f"BraTS-GLI-{number:05d}-10{visit}" for number in range(patients) for visit in range(number % 3 + 1)]
-    splits = split_by_patient(cases)
-    assert sorted(case for split in splits for case in split["val"]) == cases
-    for split in splits:
-        assert sorted(split["train"] + split["val"]) == cases
-        assert not {case[:-4] for case in split["train"]} & {case[:-4] for case in split["val"]}

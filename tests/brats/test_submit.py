@@ -111,3 +111,22 @@ def test_all_faults_are_listed_and_the_old_zip_is_kept(tmp_path):
     with pytest.raises(UmcfError, match="(?s)4 faults.*00002-000.*extra.*mine4: not named.*00003-000.*not on the grid"):
         submit(predictions, images, "2023", tmp_path / "up.zip")
     assert (tmp_path / "up.zip").read_text() == "old"
+
+
+def test_swapped_masks_with_label_4_are_refused_until_stated(tmp_path):
+    images, case = write_download(tmp_path / "images", numbers=[1], masks=False), "BraTS20_Training_001"
+    predictions = write_masks(tmp_path / "pred", {case: tumour((1, 4, 2))})
+    with pytest.raises(UmcfError, match="probably swapped.*--labels '1=oedema,2=necrosis,4=enhancing tumour'"):
+        submit(predictions, images, "2020", tmp_path / "up.zip")
+    submit(predictions, images, "2020", tmp_path / "up.zip", "1=oedema,2=necrosis,4=enhancing tumour")
+    np.testing.assert_array_equal(load(unpack(tmp_path / "up.zip") / f"{case}.nii.gz"), tumour((2, 4, 1)))
+
+
+def test_a_case_without_a_mask_is_refused_whatever_else_is_left_of_it(tmp_path):
+    images, refused = write_download(tmp_path / "images", "2023", masks=False), "BraTS-GLI-00002-000"
+    predictions = write_masks(tmp_path / "pred", {CASE: tumour()}, UMCF_JSON)
+    for leftover in (f".partial-{refused}.nii.gz", f"older/{refused}.nii.gz"):
+        save(tumour(), predictions / leftover)
+    with pytest.raises(UmcfError, match=f"No prediction .* for {refused}"):
+        submit(predictions, images, "2023", tmp_path / "up.zip")
+    assert not (tmp_path / "up.zip").exists()

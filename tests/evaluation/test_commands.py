@@ -75,10 +75,21 @@ def test_a_converted_dataset_scores_perfectly_against_its_download(tmp_path, mon
     output = umcf("evaluate", labels, source, "--edition", edition, "--csv", tmp_path / "s.csv")
 
     table = rows(tmp_path / "s.csv")
-    assert ",".join(table[0]) == "case_id,region,dice,iou,volume_similarity,hd95,lesion_dice,lesion_hd95"
+    columns = "case_id,region,dice,iou,volume_similarity,hd95,lesion_dice,lesion_hd95,lesion_nsd_0.5,lesion_nsd_1.0"
+    assert ",".join(table[0]) == columns
+    assert {row["lesion_nsd_1.0"] for row in table} == {"1.000000" if "2024" in edition else ""}
     assert len(table) == (12 if "2024" in edition else 6)
     assert {(row["dice"], row["hd95"]) for row in table} == {("1.000000", "0.000000")}
-    assert "2023 scorer" in output and ("used another scorer" in output) == ("2023" not in edition)
+    borrowed = edition in ("2020", "2021", "decathlon")
+    assert ("used another scorer" in output) == ("Lesion Dice (2023 scorer)" in output) == borrowed
+
+
+@pytest.mark.parametrize(("edition", "suffix"), [("goat", "2023"), ("2026-met", "2025_met"), ("2026-ped", "2024_ped")])
+def test_a_column_that_is_not_the_official_score_says_whose_it_is(tmp_path, umcf, edition, suffix):
+    masks = write_masks(tmp_path / "masks", {"a": tumour()})
+    umcf("evaluate", masks, masks, "--edition", edition, "--csv", tmp_path / "s.csv")
+    columns = list(rows(tmp_path / "s.csv")[0])
+    assert columns[2] == "dice" and columns[6] == f"lesion_dice_brats{suffix}"
 
 
 def test_label_scheme_and_orientation_do_not_change_scores(tmp_path, umcf):
@@ -149,6 +160,45 @@ def test_rules_are_fitted_without_reports_and_then_applied(tmp_path, umcf, write
     predictions = write_masks(tmp_path / "pred", {"a": with_speck()}, UMCF_JSON)
     umcf("postprocess", "apply", predictions, "--rules", model, "-o", tmp_path / "out")
     np.testing.assert_array_equal(load(tmp_path / "out/a.nii.gz"), tumour())
+
+
+@pytest.mark.parametrize(("edition", "gain"), [("2023", "+0.1667"), ("2024-gli", "+0.0000"), ("2025-ssa", "+0.0000")])
+def test_an_ensembles_rules_are_fitted_by_the_editions_own_score(tmp_path, umcf, edition, gain):
+    """From 2024 the scorer deletes a speck itself, so removing it gains nothing."""
+    ensemble = write_masks(tmp_path / "ensemble", dict.fromkeys("abcde", with_speck()))
+    references = write_masks(tmp_path / "ref", dict.fromkeys("abcde", tumour()))
+
+    output = umcf("postprocess", "fit", ensemble, "--references", references, "--edition", edition)
+
+    assert "mean Lesion Dice" in output and f"by {gain}" in output
+    assert load_rules(ensemble)[0] == Rules(wt_component_mm3=10 if edition == "2023" else 0)
+
+
+def test_fitted_and_edited_rules_travel_with_nnunets_export(tmp_path, monkeypatch, umcf, write_model):
+    from nnunetv2.model_sharing.model_export import export_pretrained_model
+    from nnunetv2.model_sharing.model_import import install_model_from_zip_file
+
+    (results := tmp_path / "results/Dataset001_A").mkdir(parents=True)
+    model = write_model("A", {"validation": with_speck()})
+    model = model.rename(results / model.name)
+    for name in ("checkpoint_final.pth", "progress.png"):
+        (model / "fold_1" / name).touch()
+    (model / "dataset_fingerprint.json").touch()
+
+    def exported_rules(elsewhere):
+        monkeypatch.setenv("nnUNet_results", str(results.parent))
+        export_pretrained_model(results.name, str(tmp_path / "model.zip"), ["3d_fullres"], "A", folds=(1,))
+        monkeypatch.setenv("nnUNet_results", str(elsewhere))
+        install_model_from_zip_file(str(tmp_path / "model.zip"))
+        return load_rules(elsewhere / results.name / model.name)[0]
+
+    umcf("postprocess", "fit", model, "--metric", "lesion_dice")
+    assert exported_rules(tmp_path / "first") == Rules(wt_component_mm3=10)
+
+    file = model / "umcf_postprocessing.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"et_total_mm3": 200}))
+    umcf("postprocess", "attach", model)
+    assert exported_rules(tmp_path / "second") == Rules(wt_component_mm3=10, et_total_mm3=200)
 
 
 def test_a_rule_that_helps_one_patient_only_is_not_kept(umcf, write_model):

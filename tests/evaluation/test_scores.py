@@ -1,4 +1,5 @@
 import csv
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from nnunetv2_umcf.evaluation.intervals import paired_interval
 from nnunetv2_umcf.evaluation.overlap import Overlap, region_dice
 from nnunetv2_umcf.evaluation.scores import score_case
 from nnunetv2_umcf.files.grid import Grid
+from tests.evaluation.organisers import COLUMNS, RECORDED, RECORDED_SEEDS, SCRIPTS, our_scores, write_pairs
 from tests.evaluation.plain_scorer import plain_scores
 
 REGIONS = {"WT": [1, 2, 3], "TC": [1, 3], "ET": [3]}
@@ -48,11 +50,76 @@ def test_scores_equal_the_organisers(real_data):
             assert getattr(cases[row["case_id"]][row["region"]], metric) == pytest.approx(float(row[metric]), abs=1e-6)
 
 
+def assert_scores_are(rows, ours):
+    expected = {
+        (row["case_id"], row["region"], name): float(row[name]) for row in rows for name in COLUMNS if row[name]
+    }
+    assert {key[:2] for key in expected} == {key[:2] for key in ours}
+    assert {key: ours[key] for key in expected} == pytest.approx(expected, rel=0, abs=1e-6)
+
+
+@pytest.mark.parametrize("task", ["gli", "ped"])
+def test_scores_equal_the_organisers_of_2024(real_data, task):
+    pairs = real_data / "metric_pairs_2024" / task
+    table = (pairs / "expected.csv").read_text().replace("NETC", "NET" if task == "ped" else "NETC")
+    assert_scores_are(csv.DictReader(table.splitlines()), our_scores(pairs, f"2024-{task}"))
+
+
+@pytest.mark.parametrize("edition", SCRIPTS)
+def test_scores_equal_those_recorded_from_each_of_the_organisers_scripts(tmp_path, edition):
+    rows = [row for row in csv.DictReader(RECORDED.read_text().splitlines()) if row["edition"] == edition]
+    assert_scores_are(rows, our_scores(write_pairs(tmp_path, edition, RECORDED_SEEDS), edition))
+
+
+def test_every_scorer_that_we_claim_is_checked_against_its_script():
+    claimed = {edition.scorer.name for edition in EDITIONS.values() if edition.official_scores}
+    assert claimed == {EDITIONS[edition].scorer.name for edition in SCRIPTS}
+
+
+def plain_grid(mask):
+    return Grid(mask.shape[::-1], (1.0, 1.0, 1.0), (0, 0, 0), tuple(np.eye(3).ravel()))
+
+
+def test_a_distant_speck_halves_the_score_only_before_2024():
+    reference = np.zeros((20, 20, 50), np.uint8)
+    reference[5:15, 5:15, 5:15] = 3
+    prediction = reference.copy()
+    prediction[10, 10, 40:45] = 3
+    for edition, expected in {"2023": 0.5, "2024-gli": 1, "2024-ped": 1}.items():
+        assert score_case(prediction, reference, plain_grid(reference), EDITIONS[edition])["WT"].lesion_dice == expected
+
+
+def test_a_blob_over_many_lesions_equals_the_plain_algorithm():
+    """Most of such a blob's surface is ruled out before it is measured."""
+    random, reference = np.random.default_rng(0), np.zeros((40, 44, 48), np.uint8)
+    for corner in random.integers(2, 36, (8, 3)):
+        reference[tuple(slice(start, start + random.integers(2, 6)) for start in corner)] = 3
+    field = ndimage.gaussian_filter(random.normal(size=reference.shape), 3)
+    prediction = 3 * (field > np.quantile(field, 0.4)).astype(np.uint8)
+    ours = score_case(prediction, reference, plain_grid(reference), EDITIONS["2023-met"])["ET"]
+    expected = plain_scores(prediction > 0, reference > 0, (1, 1, 1), 1, 2)
+    assert (ours.dice, ours.hd95, ours.lesion_dice, ours.lesion_hd95) == pytest.approx(expected, abs=1e-9)
+
+
+def test_memory_does_not_grow_with_lesions_times_components():
+    prediction, reference = np.zeros((2, 80, 80, 80), np.uint8)
+    prediction[::2, ::2, ::2] = 3
+    for z in range(3):
+        reference[z::8, ::8, ::8] = 3
+    tracemalloc.start()
+    scores = score_case(prediction, reference, plain_grid(reference), EDITIONS["2023-met"])["ET"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # Each of 1,000 lesions of 3 voxels holds 2 of the 64,000 specks.
+    assert scores.lesion_dice == pytest.approx(1000 * (2 * 2 / 5) / (1000 + 62_000))
+    assert peak < 150e6
+
+
 def test_empty_masks():
     mask, _, grid = scattered_pair(0)
-    assert score_case(mask * 0, mask * 0, grid, EDITIONS["2023"])["WT"] == (1, 1, 1, 0, 1, 0)
-    assert score_case(mask, mask * 0, grid, EDITIONS["2023"])["WT"] == (0, 0, 0, 374, 0, 374)
-    assert score_case(mask * 0, mask, grid, EDITIONS["2023"])["WT"] == (0, 0, 0, 374, 0, 374)
+    assert score_case(mask * 0, mask * 0, grid, EDITIONS["2023"])["WT"][:6] == (1, 1, 1, 0, 1, 0)
+    assert score_case(mask, mask * 0, grid, EDITIONS["2023"])["WT"][:6] == (0, 0, 0, 374, 0, 374)
+    assert score_case(mask * 0, mask, grid, EDITIONS["2024-gli"])["WT"] == (0, 0, 0, 337, 0, 337, 0, 0)
 
 
 def test_overlap_from_counts():
@@ -68,9 +135,9 @@ def test_region_dice_follows_a_dataset_json():
 
 
 @pytest.mark.parametrize("metric", ["dice", "lesion_dice"])
-@pytest.mark.parametrize("seed", range(5))
-def test_the_table_of_candidates_equals_applying_the_rules(seed, metric):
-    (prediction, reference, grid), edition = scattered_pair(seed), EDITIONS["2023"]
+@pytest.mark.parametrize(("seed", "key"), list(enumerate(["2023", "2023-met", "2024-gli", "2024-ped", "2025-ssa"])))
+def test_the_table_of_candidates_equals_applying_the_rules(seed, key, metric):
+    (prediction, reference, grid), edition = scattered_pair(seed), EDITIONS[key]
     table = candidate_scores(prediction, reference, grid, edition, metric)
     for index in [0, *np.random.default_rng(seed).integers(len(CANDIDATES), size=8)]:
         cleaned = CANDIDATES[index].apply(prediction, edition.labels, grid.voxel_mm3)
