@@ -56,7 +56,7 @@ DOWNLOADS = {
     "decathlon": ("BRATS_{:03d}", None, (1, 3, 2), LPS, r"_\d{3}"),
 }
 SCRIPTS = sysconfig.get_path("scripts")
-TINY = ["epochs=1", "iterations_per_epoch=2", "validation_iterations=1", "d=16", "patch_size=16"]
+TINY = ["epochs=1", "iterations_per_epoch=2", "validation_iterations=1", "d=16", "patch_size=24"]
 
 
 def umcf(*words, status=0):
@@ -76,6 +76,15 @@ def write_cases(folder, edition, numbers, masks=True):
         if masks:
             save(tumour(labels, number), folder / case / f"{case}{suffixes[-1]}.nii.gz", affine)
     return cases
+
+
+def remove_output_bias(path):
+    """After two steps a network still marks nothing, and an empty mask would show no label."""
+    checkpoint = torch.load(path, weights_only=False)
+    for name, weights in checkpoint["network_weights"].items():
+        if re.search(r"seg_layers\.\d+\.bias", name):
+            weights.zero_()
+    torch.save(checkpoint, path)
 
 
 @pytest.fixture
@@ -111,6 +120,8 @@ def train(tmp_path, monkeypatch):
         for fold in folds:
             run_training("1", "phantom", fold, trainer, device=torch.device("cpu"))
         (model,) = tmp_path.glob("results/*/*__phantom")
+        for checkpoint in model.glob("fold_*/checkpoint_final.pth"):
+            remove_output_bias(checkpoint)
         return model
 
     return run
@@ -146,7 +157,7 @@ def test_from_the_download_to_the_upload(tmp_path, train, edition):
         assert all(re.search(rf"{rule}\.nii\.gz$", name) for name in archive.namelist())
         archive.extractall(tmp_path / "up")
     for mask in map(nib.load, (tmp_path / "up").iterdir()):
-        assert mask.shape == sequence().shape and set(np.unique(mask.dataobj)) <= {0, *labels}
+        assert mask.shape == sequence().shape and {0} < {0, *np.unique(mask.dataobj)} <= {0, *labels}
         np.testing.assert_allclose(mask.affine, affine, atol=1e-5)
     # A perfect prediction is the converted mask, and must arrive as the published one.
     umcf("submit", raw / "labelsTr", "--images", raw / "imagesTr", "--edition", edition, "-o", tmp_path / "true.zip")
