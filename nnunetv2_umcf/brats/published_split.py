@@ -1,9 +1,8 @@
 """Reading the split that a paper or a dataset publishes."""
 
-import csv
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -12,13 +11,12 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import read_json
 from nnunetv2_umcf.files.downloads import case_and_role
 from nnunetv2_umcf.files.names import image_stem
-from text_priors.files import read_text
 
 _PARTS = {"train": r"train(ing)?", "val": r"val(id|idation)?|dev", "test": r"test(ing)?|he?[ao]?ld.?out"}
 _NAME_FIELDS = ("case_id", "case", "id", "label", "image", "name")
 _FORMS = (
     "Give nnU-Net's splits_final.json; a JSON object with lists under train, val and test; a MONAI data list with "
-    "folds, as TextBraTS's Train.json; or a CSV of case names, each with train, val, test or a fold's number."
+    "folds, as TextBraTS's Train.json; or a table of case names, each with train, val, test or a fold's number."
 )
 _Parts = dict[str, list[str]]  # by "train", "val", "test", or the number of the fold that validates on them
 
@@ -31,14 +29,13 @@ class PublishedSplit:
 
 def read_published_split(path: Path, case_ids: Collection[str], pattern: str | None) -> PublishedSplit:
     """The folds that `path` makes of `case_ids`. If it names no validation cases, its training cases get five folds."""
+    known, absent = {case_id.lower(): case_id for case_id in case_ids}, set()
     try:
-        listed = _json_folds(read_json(path)) if path.suffix.lower() == ".json" else _folds(_table_parts(path))
-    except (AttributeError, KeyError, TypeError, IndexError, StopIteration, csv.Error):
+        listed = _json_folds(read_json(path)) if path.suffix.lower() == ".json" else _folds(_table_parts(path, known))
+    except (AttributeError, KeyError, TypeError, IndexError, StopIteration):
         listed = []
     if not (listed and all(fold["train"] for fold in listed)):
         raise UmcfError(f"{path} does not say which cases to train on. {_FORMS}")
-
-    known, absent = {case_id.lower(): case_id for case_id in case_ids}, set()
 
     def present(names: list[str]) -> list[str]:
         found = {name: next((known[key] for key in _spellings(name) if key in known), None) for name in names}
@@ -72,15 +69,31 @@ def _json_folds(content: list[dict[str, object]] | dict[str, object]) -> Splits:
     return folds
 
 
-def _table_parts(path: Path) -> _Parts:
-    rows = [row for row in csv.reader(re.sub(r"[;\t]", ",", read_text(path)).splitlines()) if any(row)]
+def _table_parts(path: Path, known: Collection[str]) -> _Parts:
+    from text_priors.grids import read_grids  # pandas is slow to import
+
+    def is_entry(row: Sequence[str]) -> bool:
+        """The table is read from the first such row, which leaves out any title and header."""
+        names_a_case = any(key in known for cell in row for key in _spellings(cell))
+        return len(row) > 1 and (names_a_case or (sum(map(bool, row)) > 1 and any(map(_part_or_fold, row))))
+
     parts = defaultdict(list)
-    for number, (name, part, *_) in enumerate(rows):
-        if found := part.strip() if part.strip().isdigit() else _part_named(part):
-            parts[found].append(name.strip())
-        elif number > 0:  # the first row may be a header
-            raise UmcfError(f"{path} has {part!r} beside {name}. {_FORMS}")
+    for grid in read_grids(path, is_entry):
+        filled = grid != ""
+        rows = grid.loc[filled.any(axis="columns"), filled.any()]
+        if rows.shape[1] != 2:
+            raise UmcfError(f"{path} has {rows.shape[1]} columns. Keep only the case's name and its part or fold.")
+        if not any(map(_part_or_fold, rows.iloc[:, 1])):
+            rows = rows.iloc[:, ::-1]
+        for number, name, cell in rows.itertuples():
+            if not (name and (part := _part_or_fold(cell))):
+                raise UmcfError(f"Row {number} of {path} has {cell!r} beside {name!r}. {_FORMS}")
+            parts[part].append(name)
     return parts
+
+
+def _part_or_fold(cell: str) -> str | None:
+    return str(int(match[1])) if (match := re.fullmatch(r"(-1|\d{1,2})(\.0*)?", cell)) else _part_named(cell)
 
 
 def _folds(parts: _Parts) -> Splits:

@@ -104,11 +104,13 @@ def nsd(one: Surface, other: Surface) -> np.ndarray:
 
 
 def _percentile_95(source: Surface, target: Surface) -> float:
+    areas, area_below, area_above = source.weights, 0.0, 0.0
     if _dwarfs(source, target):
         points, areas, area_below, area_above = _around_percentile(source.patches, target)
         distances = target.distances_from(points)
+    elif _dwarfs(target, source):
+        distances = target.distances_from(source.points)
     else:
-        areas, area_below, area_above = source.weights, 0.0, 0.0
         # A good prediction shares many points with its reference.
         distances, apart = np.zeros(len(source)), ~np.isin(source.places, target.places, kind="table")
         distances[apart] = target.distances_from(source.points[apart])

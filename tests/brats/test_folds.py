@@ -153,6 +153,7 @@ PARTS = ["Train", "train", "training", "val", "Validation", "test"]
         ("train.json", {"train": CASES[:5]}, generate_crossval_split(CASES[:5], seed=12345, n_splits=5)),
         ("monai.json", {"training": [listed(case, fold=int(n < 3)) for n, case in enumerate(CASES[:5])]}, TWO_FOLDS),
         ("a.csv", "case,split\n" + "\n".join(map(",".join, zip(CASES, PARTS, strict=True))), ONE_FOLD),
+        ("c.tsv", "My split\n\n" + "\n \n".join(map("\t".join, zip(PARTS, CASES, strict=True))), ONE_FOLD),
         ("b.csv", "\r\n".join(f"{case};{int(n < 3)}" for n, case in enumerate(CASES[:5])), TWO_FOLDS),
     ],
 )
@@ -176,9 +177,12 @@ def test_a_published_split_decides_the_folds(tmp_path, name, content, folds):
         ({"train": ["another_dataset_1"]}, "belongs to this download"),
         ({"cases": CASES}, "does not say which cases"),
         ([1, 2], "does not say which cases"),
+        (f"case,part\n{CASES[0]},tarin\n{CASES[1]},train", "Row 2 .* has 'tarin' beside"),
+        (f"{CASES[0]},train,0\n{CASES[1]},train,1", "has 3 columns"),
     ],
 )
 def test_a_faulty_split_is_refused(tmp_path, content, cause):
-    (split := tmp_path / "split.json").write_text(json.dumps(content))
+    split = tmp_path / ("split.csv" if isinstance(content, str) else "split.json")
+    split.write_text(content if isinstance(content, str) else json.dumps(content))
     with pytest.raises(UmcfError, match=cause):
         convert(write_download(tmp_path / "src", numbers=[1, 2, 3]), "2020", 1, split=split)
