@@ -19,6 +19,7 @@ NSD_TOLERANCES_MM = (0.5, 1.0)
 # Up to here, measuring every pair of points is quicker than a tree.
 _FEW_POINTS, _FEW_PAIRS = 250, 2_000_000
 _PATCH_POINTS = 64
+_BINS_PER_MM = 8
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,8 @@ def nsd(one: Surface, other: Surface) -> np.ndarray:
     for source, target in ((one, other), (other, one)):
         points = source.points
         if _dwarfs(source, target):
-            (anchor, radius), patches = _anchor(target), source.patches
-            chosen = cdist(anchor, patches.centres)[0] <= patches.radii + radius + reach
+            (centre, radius, _), patches = _ball(target), source.patches
+            chosen = cdist(centre, patches.centres)[0] <= patches.radii + radius + reach
             points = patches.points[chosen][patches.weights[chosen] > 0]
         near = target.distances_from(points, reach)[:, None] <= NSD_TOLERANCES_MM
         shares.append(near.sum(axis=0) / len(source))
@@ -122,21 +123,26 @@ def _percentile_95(source: Surface, target: Surface) -> float:
 def _around_percentile(patches: _Patches, target: Surface) -> tuple[np.ndarray, np.ndarray, float, float]:
     """The points that may lie at the 95th percentile, their areas, and the areas that are surely nearer and further.
 
-    The distance to one point of the target overstates the true one by at most the target's radius. That settles most
-    patches, and then most of the other patches' points.
+    A distance is at least that to the target's centre less its radius, and at most the root mean square of those to
+    all its points. That settles most patches, and then most of the other patches' points.
     """
-    (anchor, radius), total = _anchor(target), patches.totals.sum()
-    rough = cdist(anchor, patches.centres)[0]
-    chosen, nearer = _undecided(rough - patches.radii - radius, rough + patches.radii, patches.totals, 0.95 * total)
+    (centre, radius, variance), total = _ball(target), patches.totals.sum()
+
+    def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        squares = cdist(centre, points, "sqeuclidean")[0]
+        return np.sqrt(squares) - radius, np.sqrt(squares + variance)
+
+    least, most = bounds(patches.centres)
+    chosen, nearer = _undecided(least - patches.radii, most + patches.radii, patches.totals, 0.95 * total)
     points, areas = patches.points[chosen].reshape(-1, 3), patches.weights[chosen].ravel()
-    rough = cdist(anchor, points)[0]
-    chosen, also_nearer = _undecided(rough - radius, rough, areas, 0.95 * total - nearer)
-    return points[chosen], areas[chosen], nearer + also_nearer, total - nearer - also_nearer - areas[chosen].sum()
+    chosen, also_nearer = _undecided(*bounds(points), areas, 0.95 * total - nearer)
+    return points.take(chosen, axis=0), areas[chosen], nearer + also_nearer, total - nearer - also_nearer - areas[chosen].sum()
 
 
 def _undecided(least: np.ndarray, most: np.ndarray, areas: np.ndarray, wanted: float) -> tuple[np.ndarray, float]:
     """Which items, given bounds on their distances, may lie where `wanted` area is reached; and the area before."""
-    low, high = (np.bincount(mm.clip(0).astype(int), areas).cumsum().searchsorted(wanted) for mm in (least, most))
+    least, most = np.maximum(least, 0) * _BINS_PER_MM, most * _BINS_PER_MM
+    low, high = (np.bincount(bins.astype(int), areas).cumsum().searchsorted(wanted) for bins in (least, most))
     below = most < low
     return np.flatnonzero(~below & (least <= high + 1)), float(areas[below].sum())
 
@@ -146,10 +152,11 @@ def _dwarfs(source: Surface, target: Surface) -> bool:
     return len(source) > max(4 * len(target), 1000)
 
 
-def _anchor(surface: Surface) -> tuple[np.ndarray, float]:
-    """The point nearest to a surface's centre, as (1, 3), and how far the surface reaches from there."""
-    anchor = surface.points[cdist([surface.points.mean(axis=0)], surface.points).argmin(axis=1)]
-    return anchor, cdist(anchor, surface.points).max()
+def _ball(surface: Surface) -> tuple[np.ndarray, float, float]:
+    """The mean of a surface's points, as (1, 3), their furthest distance from it, and their mean squared one."""
+    centre = surface.points.mean(axis=0, keepdims=True)
+    squares = cdist(centre, surface.points, "sqeuclidean")
+    return centre, float(np.sqrt(squares.max())), float(squares.mean())
 
 
 def _corner_codes(mask: np.ndarray) -> np.ndarray:

@@ -24,13 +24,13 @@ def plain_scores(
         touching = set(np.unique(components[ndimage.binary_dilation(lesion, element, dilations)])) - {0}
         matched |= touching
         if lesion.sum() * np.prod(spacing) > limit_mm3:
-            per_lesion.append(_dice_and_hd95(np.isin(components, list(touching)), lesion, spacing))
+            per_lesion.append(dice_and_hd95(np.isin(components, list(touching)), lesion, spacing))
     per_lesion += [(0.0, 374.0)] * (component_count - len(matched))
     lesion_dice, lesion_hd95 = np.mean(per_lesion, axis=0) if per_lesion else (1.0, 0.0)
-    return (*_dice_and_hd95(prediction, reference, spacing), lesion_dice, lesion_hd95)
+    return (*dice_and_hd95(prediction, reference, spacing), lesion_dice, lesion_hd95)
 
 
-def _dice_and_hd95(prediction: np.ndarray, reference: np.ndarray, spacing: Sequence[float]) -> tuple[float, float]:
+def dice_and_hd95(prediction: np.ndarray, reference: np.ndarray, spacing: Sequence[float]) -> tuple[float, float]:
     if not (prediction.any() and reference.any()):
         return (0.0, 374.0) if prediction.any() or reference.any() else (1.0, 0.0)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

@@ -11,9 +11,10 @@ from nnunetv2_umcf.evaluation.fit_rules import CANDIDATES, candidate_scores
 from nnunetv2_umcf.evaluation.intervals import paired_interval
 from nnunetv2_umcf.evaluation.overlap import Overlap, region_dice
 from nnunetv2_umcf.evaluation.scores import score_case
+from nnunetv2_umcf.evaluation.surfaces import Surface, hd95
 from nnunetv2_umcf.files.grid import Grid
 from tests.evaluation.organisers import COLUMNS, RECORDED, RECORDED_SEEDS, SCRIPTS, our_scores, write_pairs
-from tests.evaluation.plain_scorer import plain_scores
+from tests.evaluation.plain_scorer import dice_and_hd95, plain_scores
 
 REGIONS = {"WT": [1, 2, 3], "TC": [1, 3], "ET": [3]}
 
@@ -162,3 +163,13 @@ def test_further_scans_of_the_same_patients_do_not_narrow_the_interval():
     once, thrice = paired_interval(scores, [0] * 10), paired_interval(np.tile(scores, 3), [0] * 30, patients * 3)
     assert (thrice.low, thrice.high) == pytest.approx((once.low, once.high))
     assert not paired_interval([1, 1], [0, 0], ["a", "a"]).excludes_zero
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_hd95_of_a_large_surface_and_a_small_one_equals_the_librarys(seed):
+    random, small = np.random.default_rng(seed), np.zeros((30, 34, 38), bool)
+    field = ndimage.gaussian_filter(random.normal(size=small.shape), random.uniform(0.5, 4))
+    large, spacing = field > np.quantile(field, random.uniform(0.3, 0.9)), random.uniform(0.2, 3, 3)
+    small[tuple(slice(start, start + random.integers(1, 8)) for start in random.integers(30, size=3))] = True
+    ours = hd95(Surface.of_elements(large, spacing), Surface.of_elements(small, spacing))
+    assert ours == pytest.approx(dice_and_hd95(large, small, spacing)[1], abs=1e-9)
