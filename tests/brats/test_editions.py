@@ -138,19 +138,9 @@ def test_from_the_download_to_the_upload(tmp_path, train, edition):
     images = tmp_path / "input" if suffixes else raw / "imagesTs"
 
     umcf("predict", "-m", model, "-i", images, "-o", tmp_path / "pred", "--disable-tta")
-    # Two steps learn nothing, so the masks' shape can speak against their labels.
-    umcf(
-        "submit",
-        tmp_path / "pred",
-        "--images",
-        images,
-        "--edition",
-        edition,
-        "-o",
-        tmp_path / "up.zip",
-        "--labels",
-        "umcf",
-    )
+    # The Decathlon's labels 1 and 2 are the other way round, so an untrained network's masks can look swapped.
+    stated = ["--labels", "umcf"] if edition == "decathlon" else []
+    umcf("submit", tmp_path / "pred", "--images", images, "--edition", edition, "-o", tmp_path / "up.zip", *stated)
 
     with ZipFile(tmp_path / "up.zip") as archive:
         assert archive.namelist() == [f"{names.format(number, number % 2)}.nii.gz" for number in (3, 4)]
