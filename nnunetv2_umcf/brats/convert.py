@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -136,7 +136,7 @@ def _dataset_json(edition: Edition, training_cases: int, fingerprint: str) -> di
     }
 
 
-def _fingerprint(cases: Mapping[str, SourceCase], texts: Mapping[str, str], options: list[object]) -> str:
+def _fingerprint(cases: Mapping[str, SourceCase], texts: Mapping[str, str], options: Sequence[object]) -> str:
     """Tells the same command, run again, from one with other input."""
     listing = [
         [case_id, case.is_test, texts.get(case_id), [(s.st_size, s.st_mtime_ns) for s in map(Path.stat, case.files)]]

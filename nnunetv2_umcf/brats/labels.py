@@ -52,7 +52,7 @@ def stated_scheme(words: str, edition: Edition, option: str = "--labels") -> Sch
     stated, scheme = [re.fullmatch(r"\s*(\d{1,3})\s*[=:](.+)", part) for part in words.split(",")], {}
     for match in filter(None, stated):
         tissue = next((tissue for tissue, pattern in _NAMES if re.fullmatch(pattern, _letters(match[2]))), None)
-        if tissue in edition.labels.values() and int(match[1]) > 0:
+        if tissue and tissue in edition.labels.values() and int(match[1]) > 0:
             scheme[int(match[1])] = tissue
     if len(scheme) != len(stated):
         raise UmcfError(

@@ -29,7 +29,8 @@ class PublishedSplit:
 
 def read_published_split(path: Path, case_ids: Collection[str], pattern: str | None) -> PublishedSplit:
     """The folds that `path` makes of `case_ids`. If it names no validation cases, its training cases get five folds."""
-    known, absent = {case_id.lower(): case_id for case_id in case_ids}, set()
+    known = {case_id.lower(): case_id for case_id in case_ids}
+    absent: set[str] = set()
     try:
         listed = _json_folds(read_json(path)) if path.suffix.lower() == ".json" else _folds(_table_parts(path, known))
     except (AttributeError, KeyError, TypeError, IndexError, StopIteration):

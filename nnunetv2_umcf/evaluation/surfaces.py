@@ -136,7 +136,8 @@ def _around_percentile(patches: _Patches, target: Surface) -> tuple[np.ndarray, 
     chosen, nearer = _undecided(least - patches.radii, most + patches.radii, patches.totals, 0.95 * total)
     points, areas = patches.points[chosen].reshape(-1, 3), patches.weights[chosen].ravel()
     chosen, also_nearer = _undecided(*bounds(points), areas, 0.95 * total - nearer)
-    return points.take(chosen, axis=0), areas[chosen], nearer + also_nearer, total - nearer - also_nearer - areas[chosen].sum()
+    points, areas, nearer = points.take(chosen, axis=0), areas[chosen], nearer + also_nearer
+    return points, areas, nearer, total - nearer - areas.sum()
 
 
 def _undecided(least: np.ndarray, most: np.ndarray, areas: np.ndarray, wanted: float) -> tuple[np.ndarray, float]:
