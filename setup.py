@@ -20,6 +20,7 @@ class BuildWithDiscovery(build_py):
 
 setup(
     packages=[*find_packages(include=["nnunetv2_umcf*", "text_priors*"]), "nnunetv2_umcf.trainers"],
+    package_data={"nnunetv2_umcf.review": ["page.html"]},
     package_dir={"nnunetv2_umcf.trainers": "trainers"},
     cmdclass={"build_py": BuildWithDiscovery},
 )

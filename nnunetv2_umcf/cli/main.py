@@ -16,6 +16,8 @@ COMMANDS = {
     "postprocess": "Fit or apply the small-ET and small-component rules",
     "submit": "Check predictions and pack them for a BraTS upload",
     "compare": "Compare models over their folds, with paired intervals",
+    "study": "Train the papers' models at equal steps, and write their tables and figures",
+    "review": "Write a page and a table of a cohort's masks, with the cases that need a look first",
     "text-effect": "Score a model with true, shuffled, side-swapped and no reports",
     "explain": "Draw what the fusion did for one case",
     "doctor": "Show what is installed and in use, and what is wrong",

@@ -5,13 +5,14 @@ from pathlib import Path
 from statistics import fmean
 
 from nnunetv2_umcf.cli.model_options import add_model_options, load_model
+from nnunetv2_umcf.cli.reference_options import add_reference_options, reference_source
 from text_priors.errors import name_some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser)
     parser.add_argument("-i", "--images", type=Path, metavar="IN", help="default: each fold's validation cases")
-    parser.add_argument("--references", type=Path, metavar="REF", help="the masks of IN (default: those in IN)")
+    add_reference_options(parser, "the masks of IN (default: labelsTs for imagesTs, or else those in IN)")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write the Dice of every case")
 
 
@@ -20,9 +21,9 @@ def run(args: argparse.Namespace) -> None:
     from nnunetv2_umcf.inspection.text_effect import CONDITIONS, effect_on_images, effect_out_of_fold
 
     if args.images:
-        effect = effect_on_images(load_model(args), args.images, args.references)
+        effect = effect_on_images(load_model(args), args.images, reference_source(args, beside=args.images))
     else:
-        effect = effect_out_of_fold(args.model, args.folds, lambda fold: load_model(args, [fold]), args.references)
+        effect = effect_out_of_fold(args.model, args.folds, lambda fold: load_model(args, [fold]), reference_source(args))
 
     rows = []
     for condition in CONDITIONS:
