@@ -45,3 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"umcf {args.command}: {error}", file=sys.stderr)
         return 1
     return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -23,7 +23,9 @@ def run(args: argparse.Namespace) -> None:
     if args.images:
         effect = effect_on_images(load_model(args), args.images, reference_source(args, beside=args.images))
     else:
-        effect = effect_out_of_fold(args.model, args.folds, lambda fold: load_model(args, [fold]), reference_source(args))
+        effect = effect_out_of_fold(
+            args.model, args.folds, lambda fold: load_model(args, [fold]), reference_source(args)
+        )
 
     rows = []
     for condition in CONDITIONS:

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nnunetv2_umcf.evaluation.overlap import region_dice
-from nnunetv2_umcf.inspection.planes import Plane, save_figure, through_tumour
 from nnunetv2_umcf.files.cases import find_masks
 from nnunetv2_umcf.files.datasets import read_json
 from nnunetv2_umcf.files.grid import reorient
 from nnunetv2_umcf.files.images import read_case, read_mask
+from nnunetv2_umcf.inspection.planes import Plane, save_figure, through_tumour
 
 CASES_SHOWN = 4
 

@@ -13,7 +13,14 @@ from matplotlib.patches import Patch
 
 from nnunetv2_umcf.evaluation.overlap import region_mask
 from nnunetv2_umcf.inspection.explain import Explanation
-from nnunetv2_umcf.inspection.planes import PLANES, REFERENCE_COLOUR, Plane, label_colour, through_regions, through_tumour
+from nnunetv2_umcf.inspection.planes import (
+    PLANES,
+    REFERENCE_COLOUR,
+    Plane,
+    label_colour,
+    through_regions,
+    through_tumour,
+)
 
 STREAM_NAMES = {"V": "visual", "T": "text", "S": "spatial", "TS": "text × spatial"}
 MOST_PHRASES = 10

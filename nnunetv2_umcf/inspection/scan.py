@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nnunetv2_umcf.files.cases import NO_FILE
 from nnunetv2_umcf.files.grid import Grid, bounding_box, reorient
 from nnunetv2_umcf.files.images import read_headers
 from nnunetv2_umcf.files.volumes import Header, read_voxels
@@ -25,6 +26,7 @@ class Scan:
     @classmethod
     def read(cls, files: Mapping[str, Path]) -> "Scan":
         """Unlike prediction, this refuses no values: a faulty scan is to be seen."""
+        files = {name: path for name, path in files.items() if path != NO_FILE}
         headers, channels = read_headers(list(files.values())), {}
         for name, header in zip(files, headers, strict=True):
             voxels = read_voxels(header)

@@ -74,7 +74,11 @@ def effect_out_of_fold(
 
 
 def _add_cases(
-    effect: TextEffect, predictor: UmcfPredictor, images: Path, source: ReferenceSource, only: Collection[str] | None = None
+    effect: TextEffect,
+    predictor: UmcfPredictor,
+    images: Path,
+    source: ReferenceSource,
+    only: Collection[str] | None = None,
 ) -> None:
     """Add the cases in `images`, or `only` those, to `effect`. Shuffled reports come from all cases in `images`."""
     engine, plan, cases = predictor.engine, predictor.engine.plan, predictor.find_cases(images)

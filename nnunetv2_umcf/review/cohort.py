@@ -18,7 +18,7 @@ from nnunetv2_umcf.files.results import RECORD
 from nnunetv2_umcf.inference.folders import FORMAT
 from nnunetv2_umcf.inspection.references import References, ReferenceSource
 from nnunetv2_umcf.inspection.regions import Labels
-from nnunetv2_umcf.priors import cache_of
+from nnunetv2_umcf.priors import cache_of, unreadable_reports
 from text_priors import Reports, ReportSource, read_reports
 from text_priors.choice import choose_reports
 from text_priors.errors import name_some
@@ -34,6 +34,7 @@ class Cohort:
     images: dict[str, Files]
     notes: dict[str, Mapping[str, Any]]  # of predictions.json, which stock nnU-Net does not write
     reports: Reports
+    report_faults: dict[str, str]
     references: References | None
 
     @property
@@ -87,8 +88,10 @@ def open_cohort(
     given = read_reports(reports, list(paths)) if reports else None
     if given and not given.phrases:
         raise UmcfError(f"{reports} has no report for any of these cases.\n{given.summary()}")
-    chosen = choose_reports(paths, images, cache_of(images), given)
-    return Cohort(meaning, channels, masks, files, _read_notes(predictions), chosen, truth)
+    faults = {} if given else unreadable_reports(paths, images)
+    readable = {case_id: own for case_id, own in paths.items() if case_id not in faults}
+    chosen = choose_reports(readable, images, cache_of(images), given)
+    return Cohort(meaning, channels, masks, files, _read_notes(predictions), chosen, faults, truth)
 
 
 def _labels_and_channels(folder: Path, edition: str | None, stated: str | None) -> tuple[Labels, Sequence[str]]:

@@ -20,6 +20,8 @@ def examine(cohort: Cohort, case_id: str, picture_stem: Path) -> Case:
     case = Case(case_id, case_id in cohort.masks, cohort.reports.phrases.get(case_id, ()), notes.get("doubts", ()))
     short_names = {region.long_name: region.name for region in labels.regions}
     case.agreement = {short_names.get(name, name): value for name, value in notes.get("agreement", {}).items()}
+    if case_id in cohort.report_faults:
+        case.faults.append(cohort.report_faults[case_id])
 
     scan = mask = reference = None
     if files:

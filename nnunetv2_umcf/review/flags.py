@@ -56,7 +56,7 @@ def in_order_of_need(cases: Iterable[Case]) -> list[Case]:
 
 def _of_files(case: Case) -> Iterator[Flag]:
     if case.faults:  # The messages hold paths, which may name the patient.
-        yield Flag("unreadable", "A file is damaged or does not fit the others. The command's message names it.")
+        yield Flag("unreadable", "A file cannot be read, or does not fit the others. The command's message names it.")
     if not case.has_mask:
         yield Flag("no_mask", "There is no mask. The prediction refused this case, or did not reach it.")
     if case.missing:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import map_cases
-from nnunetv2_umcf.inference.folders import digest_of_files
+from nnunetv2_umcf.inference.folders import digest_of_file
 from nnunetv2_umcf.review.case import Case
 from nnunetv2_umcf.review.cohort import Cohort
 from nnunetv2_umcf.review.examine import examine
@@ -36,7 +36,7 @@ def write_review(cohort: Cohort, folder: Path) -> list[Case]:
     draft.rename(folder / PICTURES)
     with guarded_path(folder / TABLE, reports) as table, (folder / _MARKER).open("a") as marker:
         write_table(cohort, cases, table)
-        print(digest_of_files(table), file=marker, flush=True)
+        print(digest_of_file(table), file=marker, flush=True)
     with guarded_path(folder / PAGE, reports) as page:
         page.write_text(render_page(cohort, cases), encoding="utf-8")
     return cases
@@ -46,5 +46,5 @@ def _require_own(folder: Path) -> None:
     held = {path.name for path in folder.glob("[!.]*")}
     if foreign := sorted(held - {PAGE, TABLE, PICTURES} if (folder / _MARKER).exists() else held):
         raise UmcfError(f"{folder} holds {name_some(foreign, 3)}, which no review wrote. Name a new or empty folder.")
-    if TABLE in held and digest_of_files(folder / TABLE) not in (folder / _MARKER).read_text().split():
+    if TABLE in held and digest_of_file(folder / TABLE) not in (folder / _MARKER).read_text().split():
         raise UmcfError(f"{folder / TABLE} was edited, and would be overwritten. Move it, or name another folder.")
