@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nnunetv2_umcf.inspection.planes import PLANES, label_colour
+from nnunetv2_umcf.inspection.planes import PLANES, REFERENCE_COLOUR, label_colour
 from nnunetv2_umcf.review.case import Case
 from nnunetv2_umcf.review.cohort import Cohort
 from nnunetv2_umcf.review.flags import flags_of
@@ -30,6 +30,7 @@ def render_page(cohort: Cohort, cases: Sequence[Case]) -> str:
         regions=[(region, label_colour(number)) for number, region in enumerate(cohort.labels.regions, 1)],
         scored=cohort.references is not None,
         remarks=cohort.remarks(),
+        reference_colour=REFERENCE_COLOUR,
         planes=PLANES,
         columns=COLUMNS,
         folder=PICTURES,

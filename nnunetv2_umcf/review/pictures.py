@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 from scipy import ndimage
 
 from nnunetv2_umcf.evaluation.overlap import region_mask
 from nnunetv2_umcf.files.names import sequence_named
-from nnunetv2_umcf.inspection.planes import PLANES, cut, grey_window, label_colour, through_regions
+from nnunetv2_umcf.inspection.planes import PLANES, REFERENCE_COLOUR, cut, grey_window, label_colour, through_regions
 from nnunetv2_umcf.inspection.regions import Labels, Region
 from nnunetv2_umcf.inspection.scan import Scan
 
@@ -60,7 +60,8 @@ def draw_case(
 
     for layer, each in masks.items():
         files[layer] = f"{stem.name}-{layer}.png"
-        _outlines(each, scan, labels, tiles, size).save(stem.with_name(files[layer]), transparency=0)
+        outlines = _outlines(each, scan, labels, tiles, size, of_reference=layer == "reference")
+        outlines.save(stem.with_name(files[layer]), transparency=0)
     captions = [(t, f"{t.channel}, {t.plane} {scan.slice_number(t.axis, t.point[t.axis])}") for t in tiles]
     return Pictures(files, size, captions)
 
@@ -83,16 +84,19 @@ def _choose_tiles(scan: Scan, labels: Labels, mask: np.ndarray | None) -> list[T
     return tiles
 
 
-def _outlines(mask: np.ndarray, scan: Scan, labels: Labels, tiles: list[Tile], size: tuple[int, int]) -> Image.Image:
+def _outlines(mask: np.ndarray, scan: Scan, labels: Labels, tiles: list[Tile], size: tuple[int, int], *, of_reference: bool) -> Image.Image:
+    """A reference's are thin and of one colour, so that the prediction's still show beneath them."""
     numbers = np.zeros(size[::-1], np.uint8)
     for tile in tiles:
         plane = cut(mask, tile.axis, tile.point[tile.axis])
         place = numbers[tile.row * TILE :, tile.column * TILE :][:TILE, :TILE]
         for region in tile.regions:
             inside = np.asarray(_fitted(region_mask(plane, region.values), scan, tile.axis, Image.Resampling.NEAREST))
-            place[inside > ndimage.minimum_filter(inside, 3, mode="constant")] = labels.regions.index(region) + 1
+            outer = inside if of_reference else ndimage.maximum_filter(inside, 3)
+            place[outer > ndimage.minimum_filter(inside, 3, mode="constant")] = labels.regions.index(region) + 1
     picture = Image.fromarray(numbers)
-    picture.putpalette(b"".join(bytes.fromhex(label_colour(number)[1:]) for number in range(len(labels.regions) + 1)))
+    colours = (REFERENCE_COLOUR if of_reference else label_colour(n) for n in range(len(labels.regions) + 1))
+    picture.putpalette([part for colour in colours for part in ImageColor.getrgb(colour)])
     return picture
 
 
