@@ -19,8 +19,8 @@ from nnunetv2_umcf.inference.folders import FORMAT
 from nnunetv2_umcf.inspection.references import References, ReferenceSource
 from nnunetv2_umcf.inspection.regions import Labels
 from nnunetv2_umcf.priors import cache_of, unreadable_reports
-from text_priors import Reports, ReportSource, read_reports
-from text_priors.choice import choose_reports
+from text_priors import Reports, ReportSource, TextPriorError, read_reports
+from text_priors.choice import Cases, choose_reports
 from text_priors.errors import name_some
 
 Files = dict[str, list[Path]]  # by channel, all files that claim to hold it
@@ -85,12 +85,7 @@ def open_cohort(
     if truth and not any(case_id in truth for case_id in masks):
         truth.require(masks)
     paths = {case_id: list(chain(*files.get(case_id, {}).values())) for case_id in sorted({*masks, *files})}
-    given = read_reports(reports, list(paths)) if reports else None
-    if given and not given.phrases:
-        raise UmcfError(f"{reports} has no report for any of these cases.\n{given.summary()}")
-    faults = {} if given else unreadable_reports(paths, images)
-    readable = {case_id: own for case_id, own in paths.items() if case_id not in faults}
-    chosen = choose_reports(readable, images, cache_of(images), given)
+    chosen, faults = _find_reports(paths, images, reports)
     return Cohort(meaning, channels, masks, files, _read_notes(predictions), chosen, faults, truth)
 
 
@@ -127,6 +122,19 @@ def _find_images(folder: Path, channels: Sequence[str]) -> dict[str, Files]:
         refuse_dicom(folder)
         raise UmcfError(f"{folder} holds no images of {', '.join(channels)}. Give the folder that was segmented.")
     return found
+
+
+def _find_reports(cases: Cases, folder: Path, source: ReportSource | None) -> tuple[Reports, dict[str, str]]:
+    """Also the fault of each case whose own report cannot be read, which holds up no other."""
+    given = read_reports(source, list(cases)) if source else None
+    if given and not given.phrases:
+        raise UmcfError(f"{source} has no report for any of these cases.\n{given.summary()}")
+    try:
+        return choose_reports(cases, folder, cache_of(folder), given), {}
+    except TextPriorError:
+        faults = unreadable_reports(cases, folder)
+    readable = {case_id: files for case_id, files in cases.items() if case_id not in faults}
+    return choose_reports(readable, folder, cache_of(folder), given), faults
 
 
 def _read_notes(folder: Path) -> dict[str, Mapping[str, Any]]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from statistics import fmean
 
 import cc3d
 import numpy as np
@@ -20,6 +21,12 @@ class Measures:
     volumes_ml: dict[str, float]  # by region
     lesions_ml: list[float]  # of the tumour's connected pieces, largest first
     lengths_mm: dict[str, float]  # by region that is not empty: the longest diameter of its largest piece
+    surface_per_mm: float  # area over volume, as a mean over those regions
+
+    @property
+    def scattered_share(self) -> float:
+        """Of the tumour's volume, outside its largest lesion."""
+        return 1 - self.lesions_ml[0] / sum(self.lesions_ml) if self.lesions_ml else 0.0
 
 
 def measure(mask: np.ndarray, grid: Grid, labels: Labels) -> Measures:
@@ -28,12 +35,18 @@ def measure(mask: np.ndarray, grid: Grid, labels: Labels) -> Measures:
     sizes = np.bincount(cc3d.connected_components(labels.tumour(mask)).ravel(order="K"))[1:]
     lesions_ml = sorted((sizes * grid.voxel_mm3 / 1000).tolist(), reverse=True)
     volumes = labels.volumes_ml(mask, grid.voxel_mm3)
-    lengths = {
-        region.name: _longest_diameter(_largest_piece(region_mask(mask, region.values)), grid.spacing[::-1])
-        for region in labels.regions
-        if volumes[region.name]
-    }
-    return Measures(volumes, lesions_ml, lengths)
+    found = {region.name: region_mask(mask, region.values) for region in labels.regions if volumes[region.name]}
+    spacing = grid.spacing[::-1]
+    lengths = {name: _longest_diameter(_largest_piece(inside), spacing) for name, inside in found.items()}
+    surfaces = [_surface_per_mm(inside, spacing) for inside in found.values()]
+    return Measures(volumes, lesions_ml, lengths, fmean(surfaces or [0]))
+
+
+def _surface_per_mm(inside: np.ndarray, spacing: tuple[float, ...]) -> float:
+    """The area is that of the voxels' outer faces."""
+    padded = np.pad(inside, 1)
+    faces = sum(np.count_nonzero(np.diff(padded, axis=axis)) / mm for axis, mm in enumerate(spacing))
+    return float(faces / np.count_nonzero(inside))
 
 
 def _largest_piece(inside: np.ndarray) -> np.ndarray:
