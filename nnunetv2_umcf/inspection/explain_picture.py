@@ -21,6 +21,8 @@ from nnunetv2_umcf.inspection.planes import (
     through_regions,
     through_tumour,
 )
+from nnunetv2_umcf.inspection.wording import tags_of
+from text_priors import Phrase
 
 STREAM_NAMES = {"V": "visual", "T": "text", "S": "spatial", "TS": "text × spatial"}
 MOST_PHRASES = 10
@@ -48,7 +50,7 @@ def draw_explanation(case: Explanation) -> Figure:
         row[-1].axis("off")
     _draw_legend(rows[0, -1], case)
     _draw_maps(middle.subplots(1, 1 + len(case.gates)), case, next(iter(shown)))
-    _draw_phrases(bottom.subplots(), case)
+    draw_phrases(bottom.subplots(), case.phrases)
     return figure
 
 
@@ -87,17 +89,17 @@ def _draw_maps(row: np.ndarray, case: Explanation, channel: str) -> None:
     for_field.figure.colorbar(scale, ax=for_gates, shrink=0.7, extend="max", label=label)
 
 
-def _draw_phrases(axes: Axes, case: Explanation) -> None:
-    shown = case.phrases[:MOST_PHRASES]
+def draw_phrases(axes: Axes, phrases: list[tuple[Phrase, float]]) -> None:
+    shown = phrases[:MOST_PHRASES]
     if not shown:
         axes.axis("off")
         axes.text(0.5, 0.5, "No report: the generic prior was used.", ha="center", fontsize=12)
         return
     texts = (textwrap.shorten(phrase.text, 70, placeholder="…") for phrase, _ in shown)
-    tags = (", ".join(filter(None, [phrase.status, phrase.side])) for phrase, _ in shown)
+    tags = (tags_of(phrase) for phrase, _ in shown)
     labels = [f"{text} [{tag}]" for text, tag in zip(texts, tags, strict=True)]
     axes.barh(range(len(shown)), [share for _, share in shown], color="#0072B2")
     axes.set_yticks(range(len(shown)), labels, fontsize=9, parse_math=False)
     axes.invert_yaxis()
     axes.set_xlim(0, 1)
-    axes.set_xlabel(f"Share of the attention within the tumour ({len(shown)} of {len(case.phrases)} phrases)")
+    axes.set_xlabel(f"Share of the attention within the tumour ({len(shown)} of {len(phrases)} phrases)")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nnunetv2_umcf.inspection.planes import PLANES, REFERENCE_COLOUR, label_colour
+from nnunetv2_umcf.inspection.wording import tags_of
 from nnunetv2_umcf.review.case import Case
 from nnunetv2_umcf.review.cohort import Cohort
 from nnunetv2_umcf.review.flags import flags_of
 from nnunetv2_umcf.review.pictures import COLUMNS
-from nnunetv2_umcf.review.table import tags_of
 
 PICTURES = "pictures"
 

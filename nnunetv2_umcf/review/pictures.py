@@ -84,7 +84,9 @@ def _choose_tiles(scan: Scan, labels: Labels, mask: np.ndarray | None) -> list[T
     return tiles
 
 
-def _outlines(mask: np.ndarray, scan: Scan, labels: Labels, tiles: list[Tile], size: tuple[int, int], *, of_reference: bool) -> Image.Image:
+def _outlines(
+    mask: np.ndarray, scan: Scan, labels: Labels, tiles: list[Tile], size: tuple[int, int], *, of_reference: bool
+) -> Image.Image:
     """A reference's are thin and of one colour, so that the prediction's still show beneath them."""
     numbers = np.zeros(size[::-1], np.uint8)
     for tile in tiles:

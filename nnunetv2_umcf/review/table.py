@@ -4,19 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nnunetv2_umcf.evaluation.tables import write_csv
+from nnunetv2_umcf.inspection.wording import tags_of
 from nnunetv2_umcf.review.case import Case
 from nnunetv2_umcf.review.cohort import Cohort
 from nnunetv2_umcf.review.flags import flags_of
-from text_priors import Phrase, tumour_enhancement, tumour_side, tumour_size_mm
+from text_priors import tumour_enhancement, tumour_side, tumour_size_mm
 
 
 def write_table(cohort: Cohort, cases: Sequence[Case], path: Path) -> None:
     rows = [_row(cohort, case) for case in cases]
     write_csv(list(rows[0]), (list(row.values()) for row in rows), path)
-
-
-def tags_of(phrase: Phrase) -> str:
-    return ", ".join(filter(None, [phrase.status, phrase.side]))
 
 
 def _row(cohort: Cohort, case: Case) -> dict[str, object]:

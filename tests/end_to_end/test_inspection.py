@@ -13,6 +13,7 @@ from nnunetv2_umcf.cli.main import main
 from nnunetv2_umcf.inference.predictor import load_predictor
 from nnunetv2_umcf.inspection.explain import explain
 from nnunetv2_umcf.inspection.explain_picture import draw_explanation
+from nnunetv2_umcf.inspection.references import ReferenceSource
 from nnunetv2_umcf.inspection.text_effect import shuffle_reports, swap_reports
 from text_priors import encode_reports, swap_sides
 
@@ -45,6 +46,22 @@ def test_text_has_no_effect_on_the_baseline(lab, capsys):
     assert capsys.readouterr().out.count("+0.0000 [") == 3
 
 
+def test_out_of_fold_the_reports_are_those_that_training_read(lab, model, tmp_path, capsys):
+    """`umcf priors N --reports` stores them with the preprocessed data, where they overrule <case>.txt."""
+    (case,) = (path.name.removesuffix(".nii.gz") for path in model.glob("fold_0/validation/*.nii.gz"))
+    other = ("right", "left")[int(case[-1]) % 2]
+    reports = shutil.copytree(lab.root / "reports", tmp_path / "reports")
+    (reports / f"{case}.txt").write_text(f"Mass in the {other} frontal lobe.")
+    with pytest.MonkeyPatch.context() as patch:
+        copied = shutil.copytree(lab.preprocessed, tmp_path / "preprocessed" / lab.raw.name)
+        shutil.copytree(lab.raw, tmp_path / "raw" / lab.raw.name)
+        patch.setenv("nnUNet_preprocessed", str(copied.parent))
+        patch.setenv("nnUNet_raw", str(tmp_path / "raw"))
+        assert umcf("priors", 1, "--reports", reports) == 0
+        assert umcf("text-effect", "-m", model, "--disable-tta") == 0
+    assert f"{case}: the report says {other}" in capsys.readouterr().out
+
+
 def test_shuffling_leaves_no_case_its_report_and_swapping_equals_a_swapped_report(model):
     assert all(case != report for case, report in shuffle_reports({name: name for name in "abcde"}).items())
     encoder, report = (
@@ -58,7 +75,7 @@ def test_shuffling_leaves_no_case_its_report_and_swapping_equals_a_swapped_repor
 
 
 @pytest.mark.parametrize("orientation", ["LPS", "RAS"])
-def test_explain_puts_the_patients_left_under_the_letter_l(model, images, orientation):
+def test_explain_puts_the_patients_left_under_the_letter_l(lab, model, images, orientation):
     for path in images.glob(f"{LEFT}_*"):
         image = sitk.ReadImage(path)
         for point in np.ndindex(5, 5, 5):  # a bright cube 60 mm to the left: in ITK's coordinates, x grows that way
@@ -68,16 +85,30 @@ def test_explain_puts_the_patients_left_under_the_letter_l(model, images, orient
     # A network that finds that cube and nothing else.
     predictor.engine.network.encoder.register_forward_pre_hook(lambda _, inputs: setattr(predictor, "seen", inputs[0]))
     predictor.engine.network.decoder.register_forward_hook(lambda *_: torch.where(predictor.seen[:, :3] > 8, 9.0, -9.0))
-    case = explain(predictor, images, LEFT)
+    case = explain(predictor, images, LEFT, ReferenceSource(lab.root / "test"))
     assert list(case.volumes_ml.values()) == pytest.approx([125 * 4**3 / 1000] * 3)
-    np.testing.assert_allclose(sum(case.gates.values()), 1, atol=1e-4)
+    np.testing.assert_allclose(sum(case.gates.values())[case.scan.channels["T1"] != 0], 1, atol=1e-4)
     assert sum(share for _, share in case.phrases) == pytest.approx(1, abs=1e-4)
-    for axes in draw_explanation(case).axes[:2]:  # axial and coronal
+    drawn = {axes.get_title(): axes for axes in draw_explanation(case).axes}
+    for axes in list(drawn.values())[:2]:  # axial and coronal
         (letter,) = (text for text in axes.texts if text.get_text() == "L")
         scan, mask = (picture.get_array() for picture in axes.images)
         assert letter.get_position()[0] > 0.9
         assert np.nonzero(~mask.mask)[1].min() > 0.7 * scan.shape[1]
-        assert scan[~mask.mask].min() > 8
+        assert scan[~mask.mask].min() == 5000
+
+    stored = nib.load(images / f"{LEFT}_0001.nii.gz").get_fdata()
+    (on_t1ce,) = (title for title in drawn if title.startswith("T1ce, sagittal"))
+    assert stored[int(on_t1ce.split()[-1])].max() == 5000
+    truth = sitk.GetArrayFromImage(sitk.DICOMOrient(sitk.ReadImage(lab.raw / f"labelsTs/{LEFT}.nii.gz"), orientation))
+    (on_flair,) = (title for title in drawn if title.startswith("FLAIR, coronal"))
+    outline = drawn[on_flair].collections[0].get_paths()[0].get_extents()
+    rows, columns = np.nonzero(truth[:, int(on_flair.split()[-1]), :: 1 if orientation == "LPS" else -1])
+    assert outline.extents == pytest.approx(
+        [columns.min() - 0.5, rows.min() - 0.5, columns.max() + 0.5, rows.max() + 0.5]
+    )
+    scales = [axes.images[1].get_clim() for title, axes in drawn.items() if title.startswith(("Semantic", "Gate"))]
+    assert scales == [(0, 1), *[(0, 0.5)] * 4]
 
 
 def test_doctor_passes_a_sound_dataset_and_names_a_damaged_file(lab, model, capsys, tmp_path):
