@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import shlex
 import sys
 from contextlib import redirect_stdout
@@ -115,7 +116,8 @@ def _design_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _groups(given: list[list[str]]) -> list[list[str]]:
-    if any(len(words) not in (2, 3) for words in given) or len({words[0] for words in given}) < len(given):
+    names = {words[0].lower() for words in given if len(words) in (2, 3) and re.fullmatch(r"\w[\w .-]*", words[0])}
+    if len(names) < len(given):
         raise UmcfError("Each --test takes a name of its own, a folder, and perhaps an edition: --test site2 DIR 2023")
     return [[name, str(Path(folder).resolve()), *edition] for name, folder, *edition in given]
 

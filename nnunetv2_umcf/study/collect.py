@@ -8,8 +8,8 @@ from nnunetv2_umcf.inspection.planes import save_figure
 from nnunetv2_umcf.study.cases import HeldOut, patients_in
 from nnunetv2_umcf.study.design import Study
 from nnunetv2_umcf.study.figures import draw_cases, draw_differences, typical_cases
-from nnunetv2_umcf.study.models import ABLATIONS, Run
-from nnunetv2_umcf.study.results import FOLDERS, TRUE, Results, Row
+from nnunetv2_umcf.study.models import ABLATIONS, TRUE, Run
+from nnunetv2_umcf.study.results import Results, Row
 from nnunetv2_umcf.study.tables import study_markdown, write_scores
 from text_priors.atomic import atomic_path
 from text_priors.errors import name_some
@@ -49,7 +49,7 @@ def collect(study: Study) -> str:
 def _masks_of(case_id: str, study: Study, held_out: HeldOut, results: Results) -> dict[Row, Path]:
     """Those of each model's first seed. The ablations would make the figure too wide."""
     rows = [row for row in results.costs if not (row.change or row.model in ABLATIONS)] or list(results.costs)
-    fold = held_out.group_of(case_id).name if study.design.folds else "all"
+    fold = study.group_of(case_id) if study.design.folds else "all"
     runs = {row: Run(row.model, row.change, min(results.overlaps[row]), fold) for row in rows}
-    name = f"{case_id}{held_out.dataset_json['file_ending']}"
-    return {row: study.run_folder(run) / FOLDERS[TRUE] / name for row, run in runs.items()}
+    ending = held_out.dataset_json["file_ending"]
+    return {row: Path(f"{study.mask_stem(run, TRUE, case_id)}{ending}") for row, run in runs.items()}

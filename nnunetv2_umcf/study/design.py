@@ -6,10 +6,11 @@ from typing import Any
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import RESULTS, Dataset, nnunet_folder, read_json, write_json
-from nnunetv2_umcf.study.models import MODELS, Run
+from nnunetv2_umcf.study.models import MODELS, NONE, SHUFFLED, TRUE, Run
 from text_priors import ReportSource
 
 RECORD, FORMAT = "study.json", 1
+_MASK_FOLDERS = {TRUE: "masks", NONE: "masks_no_reports", SHUFFLED: "masks_shuffled_reports"}
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,13 @@ class Study:
 
     def run_folder(self, run: Run) -> Path:
         return self.folder / "runs" / run.name
+
+    def group_of(self, case_id: str) -> str:
+        return next(name for name, cases in self.groups.items() if case_id in cases)
+
+    def mask_stem(self, run: Run, reports: str, case_id: str) -> Path:
+        """Each group has a folder of its own, as its images have, so that `umcf review` can take the two."""
+        return self.run_folder(run) / _MASK_FOLDERS[reports] / self.group_of(case_id) / case_id
 
     def result_file(self, run: Run) -> Path:
         return self.run_folder(run) / "result.json"

@@ -3,7 +3,7 @@
 import gc
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,8 +26,7 @@ from nnunetv2_umcf.priors import cache_of
 from nnunetv2_umcf.study.cases import HeldOut
 from nnunetv2_umcf.study.costs import network_costs
 from nnunetv2_umcf.study.design import Study
-from nnunetv2_umcf.study.models import MODELS, Run
-from nnunetv2_umcf.study.results import FOLDERS, NONE, SHUFFLED, TRUE
+from nnunetv2_umcf.study.models import MODELS, NONE, SHUFFLED, TRUE, Run
 from text_priors import CACHE_NAME, Prior, encode_phrases
 
 STOCK_WORKERS = 12  # nnU-Net's own limit
@@ -76,18 +75,20 @@ def _train_and_score(study: Study, run: Run, device: str) -> dict[str, Any]:
     costs = network_costs(engine)
     files = {case_id: own for group in held_out.groups_for(run.fold) for case_id, own in group.files.items()}
     priors = _priors(study, held_out, engine, run.fold)
-    folders = {condition: study.run_folder(run) / name for condition, name in FOLDERS.items()}
+
+    def masks(condition: str, cases: Iterable[str]) -> dict[str, Path]:
+        return {case_id: study.mask_stem(run, condition, case_id) for case_id in cases}
 
     started = time.perf_counter()
-    _predict(engine, files, priors, folders[TRUE])
+    _predict(engine, files, priors, masks(TRUE, files))
     costs |= {"case_seconds": (time.perf_counter() - started) / len(files), "training_seconds": _duration(final)}
-    overlaps = {TRUE: _score(held_out, files, folders[TRUE])}
-    with_report = {case_id: files[case_id] for case_id in priors}
-    others = {NONE: {}, SHUFFLED: shuffle_reports(priors)} if len(priors) > 1 else {NONE: {}} if priors else {}
-    for condition, told in others.items():
-        _predict(engine, with_report, told, folders[condition])
-        overlaps[condition] = _score(held_out, with_report, folders[condition])
-    doubtful = [case for case, notes in read_json(folders[TRUE] / RECORD)["cases"].items() if notes["doubts"]]
+    overlaps = {TRUE: _score(held_out, masks(TRUE, files))}
+    for condition, told, least_reports in ((NONE, {}, 1), (SHUFFLED, shuffle_reports(priors), 2)):
+        if len(priors) >= least_reports:
+            _predict(engine, files, told, masks(condition, priors))
+            overlaps[condition] = _score(held_out, masks(condition, priors))
+    records = [read_json(folder / RECORD) for folder in {stem.parent for stem in masks(TRUE, files).values()}]
+    doubtful = sorted(case for record in records for case, notes in record["cases"].items() if notes["doubts"])
     return {"overlaps": overlaps, "costs": costs, "doubtful": doubtful}
 
 
@@ -117,18 +118,18 @@ def _priors(study: Study, held_out: HeldOut, engine: Engine, fold: str) -> dict[
     return encode_phrases(phrases, engine.encoder, [study.folder / CACHE_NAME, *(cache_of(g.folder) for g in groups)])
 
 
-def _predict(engine: Engine, files: Cases, priors: Mapping[str, Prior], folder: Path) -> None:
+def _predict(engine: Engine, files: Cases, priors: Mapping[str, Prior], stems: Mapping[str, Path]) -> None:
     predictor = _ToldPredictor(engine, by_first_file={files[case_id][0]: prior for case_id, prior in priors.items()})
-    lists = [[str(path) for path in own] for own in files.values()]
-    predictor.predict_from_files(lists, [str(folder / case_id) for case_id in files])
+    lists = [[str(path) for path in files[case_id]] for case_id in stems]
+    predictor.predict_from_files(lists, [str(stem) for stem in stems.values()])
 
 
-def _score(held_out: HeldOut, files: Cases, folder: Path) -> dict[str, dict[str, tuple[int, ...]]]:
+def _score(held_out: HeldOut, stems: Mapping[str, Path]) -> dict[str, dict[str, tuple[int, ...]]]:
     """By case and region, the voxels of the prediction, of the reference, and of both."""
 
     def score(case_id: str) -> dict[str, tuple[int, ...]]:
-        mask, header = read_mask(folder / f"{case_id}{held_out.dataset_json['file_ending']}")
+        mask, header = read_mask(Path(f"{stems[case_id]}{held_out.dataset_json['file_ending']}"))
         reference = held_out.group_of(case_id).references.read(case_id, header)
         return {name: astuple(overlap) for name, overlap in held_out.labels.overlaps(mask, reference).items()}
 
-    return map_cases(score, files, "Scoring")
+    return map_cases(score, stems, "Scoring")

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+TRUE, NONE, SHUFFLED = "true", "none", "shuffled"  # the reports with which a model predicts
+
 
 class Model(NamedTuple):
     trainer: str

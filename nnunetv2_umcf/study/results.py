@@ -9,10 +9,8 @@ import numpy as np
 
 from nnunetv2_umcf.evaluation.intervals import Interval, paired_interval
 from nnunetv2_umcf.evaluation.overlap import Overlap
-from nnunetv2_umcf.study.models import ABLATIONS, MODELS, Run
+from nnunetv2_umcf.study.models import ABLATIONS, MODELS, NONE, SHUFFLED, TRUE, Run
 
-TRUE, NONE, SHUFFLED = "true", "none", "shuffled"  # the reports with which a model predicts
-FOLDERS = {TRUE: "masks", NONE: "masks_no_reports", SHUFFLED: "masks_shuffled_reports"}
 _SUFFIXES = {TRUE: "", NONE: ", given no reports", SHUFFLED: ", given other cases' reports"}
 _AVERAGED = ("WT", "TC", "ET")  # as in the papers
 
@@ -72,7 +70,7 @@ class Results:
         overlaps: dict[Row, dict] = defaultdict(dict)
         costs: dict[Row, list] = defaultdict(list)
         for (model, change, seed), folds in folds_of.items():
-            own = {condition: _overlaps_in(folds, condition) for condition in FOLDERS}
+            own = {condition: _overlaps_in(folds, condition) for condition in _SUFFIXES}
             if own[TRUE].keys() == patients.keys():
                 costs[Row(model, change)] += [fold["costs"] for fold in folds]
                 for condition in filter(own.get, own):  # A case without a report has one mask for all.

@@ -7,7 +7,8 @@ from statistics import fmean
 
 from nnunetv2_umcf.evaluation.intervals import Interval
 from nnunetv2_umcf.evaluation.tables import markdown_table, write_csv
-from nnunetv2_umcf.study.results import BASELINE, TRUE, UMCF, Contrast, Results, Row
+from nnunetv2_umcf.study.models import TRUE
+from nnunetv2_umcf.study.results import BASELINE, UMCF, Contrast, Results, Row
 from text_priors.errors import name_some
 
 Groups = Mapping[str, Sequence[str]]  # the cases under each column's title

@@ -55,12 +55,12 @@ def test_listed_commands_are_run_and_collected_by_group(lab, study, tmp_path):
         checkpoint = read_checkpoint(begun.model_folder(run) / "fold_all" / "checkpoint_final.pth")
         assert (checkpoint["trainer_name"], checkpoint["current_epoch"]) == (MODELS[run.model].trainer, 1)
     case = "BraTS20_Training_008"
-    mask = nib.load(folder / "runs/stock-seed0/masks" / f"{case}.nii.gz").get_fdata() == 3
+    mask = nib.load(folder / "runs/stock-seed0/masks/abroad" / f"{case}.nii.gz").get_fdata() == 3
     truth = nib.load(tmp_path / "abroad" / case / f"{case}_seg.nii.gz").get_fdata() == 4
     row = next(r for r in scores(folder) if (r["model"], r["group"], r["region"]) == ("stock", "abroad", "ET"))
     assert float(row["dice"]) == pytest.approx(2 * (mask & truth).sum() / (mask.sum() + truth.sum()), abs=1e-6)
-    assert (folder / "runs/UMCF-seed0/masks_no_reports/reports_used.json").read_text().count("false") == 2
-    assert (folder / "runs/UMCF-seed0/masks/reports_used.json").read_text().count("true") == 2
+    assert (folder / "runs/UMCF-seed0/masks_no_reports/home/reports_used.json").read_text().count("false") == 2
+    assert (folder / "runs/UMCF-seed0/masks/home/reports_used.json").read_text().count("true") == 2
 
     code, _, error = study("--set", "epochs=3")
     assert (code, "was begun with" in error) == (1, True)
