@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from nnunetv2_umcf.discovery import SEARCH_PATH_VARIABLE
 from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS, find_dataset, read_json, write_json
 
 STOCK = "nnUNetTrainer_equalSteps"
@@ -33,7 +32,6 @@ class Workspace:
         for name in (RAW, PREPROCESSED, RESULTS):
             (self.root / name).mkdir(parents=True, exist_ok=True)
             os.environ[name] = str(self.root / name)
-        os.environ[SEARCH_PATH_VARIABLE] += os.pathsep + str(Path(__file__).with_name("stock_trainers"))
         os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 
     def start(self, command: str, *paths: object) -> psutil.Popen:

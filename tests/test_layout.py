@@ -9,10 +9,10 @@ ROOT = Path(__file__).parents[1]
 # Each part may import only those before it.
 ORDER = """
 text_priors errors ranks discovery frame fusion networks files scans model configure priors brats inference evaluation
-inspection adapter training rehearsal doctor demo cli trainers
+inspection review study adapter training rehearsal doctor demo cli trainers
 """.split()  # noqa: SIM905
 NEVER = {
-    "torch": "errors ranks discovery frame files scans configure priors brats evaluation",
+    "torch": "errors ranks discovery frame files scans configure priors brats evaluation review",
     "nnunetv2": "text_priors errors frame fusion networks files scans priors brats evaluation inference inspection",
     "SimpleITK": "text_priors frame fusion networks",
     "evaluation": "training",

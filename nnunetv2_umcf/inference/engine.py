@@ -31,7 +31,7 @@ from nnunetv2_umcf.model.record import ModelFacts, recorded_settings, unwrap
 from nnunetv2_umcf.model.settings import MODEL_KEY
 from nnunetv2_umcf.model.stock import Plan, Properties
 from nnunetv2_umcf.networks.context import Context
-from nnunetv2_umcf.networks.precision import mixed_precision
+from nnunetv2_umcf.networks.precision import mixed_precision, size_multiple, suits_cpu_bfloat16
 from nnunetv2_umcf.scans.checker import ScanChecker
 from nnunetv2_umcf.scans.profile import Profile
 from text_priors import EncoderId, Prior
@@ -76,7 +76,9 @@ class Engine:
                 weights.update({name: tensor.to(self.device) for name, tensor in weights.items()})
         settings = recorded_settings(self.plan.keys) if self.facts else None
         self.scheme = self.scheme or ("adaptive" if settings and not settings.exact else "exact")
-        self.cpu_bfloat16 = settings is None or settings.cpu_bfloat16
+        self.multiple = size_multiple(network)
+        wanted = settings is None or settings.cpu_bfloat16
+        self.cpu_bfloat16 = wanted and suits_cpu_bfloat16(network, self.window.tile_size)
         self.may_lack_sequences = settings is not None and settings.sequence_dropout > 0
 
     @classmethod
@@ -166,7 +168,7 @@ class Engine:
 
     def _average(self, forward: Forward, data: Tensor, frame: np.ndarray) -> Tensor:
         exact, folds, total = self.scheme == "exact", self.folds or [{}], torch.zeros(())
-        look = self._tiles if exact else TwoLooks(self._tiles, self._chance, self._multiple, self.scheme == "fast")
+        look = self._tiles if exact else TwoLooks(self._tiles, self._chance, self.multiple, self.scheme == "fast")
         forward = mixed_precision(self.device, self.cpu_bfloat16 and not exact)(forward)
         for weights in folds:
             if len(folds) > 1:
@@ -180,12 +182,6 @@ class Engine:
     def _chance(self, outputs: Tensor) -> Tensor:
         logits = outputs[: self.plan.channels[1]]
         return logits.amax(0).sigmoid() if self.plan.labels.has_regions else 1 - logits.softmax(0)[0]
-
-    @property
-    def _multiple(self) -> list[int] | None:
-        """Only U-Nets take any size that their strides divide."""
-        strides = getattr(getattr(unwrap(self.network), "encoder", None), "strides", None)
-        return None if strides is None else np.prod(strides, axis=0).tolist()
 
     @cached_property
     def _tiles(self) -> SlidingWindow:

@@ -14,6 +14,7 @@ PREFIX = "umcf_"
 MODEL_KEY = PREFIX + "model"  # not a setting: what the trainer found out and the network needs (see record.py)
 STOCK_SETTINGS = ("batch_size", "patch_size")  # under nnU-Net's own keys
 OF_PREDICTION = ("tuned_layers", "cpu_bfloat16", "exact")  # a trained model may change these
+USUAL_RATES = {"muon": 0.009, "adamw": 0.003, "sgd": 0.01}  # the default of learning_rate, by optimizer
 
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0", "none")
 
@@ -75,7 +76,7 @@ class Settings:
     iterations_per_epoch: int = _count(250, least=0)  # 0: one pass over the training cases
     validation_iterations: int = _count(50)
     optimizer: str = _choice("muon", "adamw", "sgd")
-    learning_rate: float = _positive(3e-3)
+    learning_rate: float = _positive(USUAL_RATES["muon"])
     weight_decay: float = _not_negative(0.01)
     adam_beta2: float = _share(0.95)
     halving_epochs: int = _count(10)
@@ -116,6 +117,7 @@ class Settings:
             if key.startswith(PREFIX) and key != MODEL_KEY
         }
         values = {name: parse_setting(name, value) for name, value in {**(defaults or {}), **given}.items()}
+        values.setdefault("learning_rate", USUAL_RATES[values.get("optimizer", cls.optimizer)])
         return cls(**{_FIELDS[name].name: value for name, value in values.items()})
 
     def by_name(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from torch.optim import SGD, AdamW, Optimizer
 from nnunetv2_umcf.model.settings import Settings
 from nnunetv2_umcf.networks.precision import half_precision
 
-KERNEL_RATE_FACTOR = 10  # Muon's rate over AdamW's
+KERNEL_RATE_FACTOR = 3  # Muon's rate over AdamW's
 MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024): five steps bring singular values to 0.7 to 1.2
 

@@ -34,7 +34,7 @@ from nnunetv2_umcf.model.networks import Backbone, Design, planned_unet
 from nnunetv2_umcf.model.record import ModelFacts, attach_record, require_same, unwrap
 from nnunetv2_umcf.model.settings import Settings
 from nnunetv2_umcf.model.stock import ConfigurationManager, Plan, PlansManager
-from nnunetv2_umcf.networks.precision import half_precision, mixed_precision
+from nnunetv2_umcf.networks.precision import half_precision, mixed_precision, suits_cpu_bfloat16
 from nnunetv2_umcf.networks.umcf_unet import WithHead
 from nnunetv2_umcf.training.batches import Batch, BatchFinisher
 from nnunetv2_umcf.training.cases import CaseReports, Split, WithBodies, preprocessed_cases
@@ -164,6 +164,8 @@ class Trainer(nnUNetTrainer):
         if begun:  # this fold is about to overwrite the plans.json that all are built from
             require_same(begun, self.plan.keys, self.output_folder_base)
 
+        patch_size = self.configuration_manager.patch_size
+        self._cpu_bfloat16 = self.settings.cpu_bfloat16 and suits_cpu_bfloat16(self.network, patch_size)
         self.descend = Descent(self.network)
         self.skips = Skips(self.num_epochs * self.num_iterations_per_epoch, scaled=self._scaler is not None)
         if self._do_i_compile():
@@ -288,7 +290,7 @@ class Trainer(nnUNetTrainer):
         """The decoder's output and the loss."""
         if "context" not in batch:
             raise UmcfError("These batches lack the report and the patient frame. Build yours on `self.batches`.")
-        with mixed_precision(self.device, self.settings.cpu_bfloat16):
+        with mixed_precision(self.device, self._cpu_bfloat16):
             output = self.network(batch["data"], *batch["context"])
             logits, target = output.logits if isinstance(output, WithHead) else output, batch["target"]
             loss = self.loss(logits, target)

@@ -162,6 +162,26 @@ def test_patch_size_and_tuned_layers(variant):
     assert main(["configure", "1", tuned.configuration_name, "--set", "patch_size=20"]) == 1
 
 
+@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="needs a CPU with bfloat16")
+@pytest.mark.parametrize(("patch", "dtype"), [("24", torch.bfloat16), ("24,24,16", torch.float32)])
+def test_a_cpu_trains_in_bfloat16_with_float32s_gradient_unless_the_bottleneck_is_too_small(variant, patch, dtype):
+    gradients = []
+    for wanted in ("false", "true"):
+        trainer = started(variant(f"patch_size={patch}", f"cpu_bfloat16={wanted}"))
+        logits, loss = trainer.forward(next(trainer.dataloader_train))
+        loss.backward()
+        gradients.append(torch.cat([weight.grad.flatten() for weight in trainer.network.parameters()]))
+    assert logits[0].dtype == dtype
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.95
+
+
+def test_the_rate_follows_the_optimizer_and_presets_name_the_papers_recipe(lab):
+    assert main(["configure", "1", "umcf-paper"]) == main(["configure", "1", "quick"]) == 0
+    paper, quick = (lab.trainer(name).settings for name in ("umcf-paper", "quick"))
+    assert (paper.optimizer, paper.learning_rate, paper.field_weight, paper.epochs) == ("adamw", 0.003, 0, 1000)
+    assert (quick.optimizer, quick.learning_rate, quick.epochs) == ("muon", 0.009, 250)
+
+
 ABLATIONS = {
     "noV": (("T", "S", "TS"), "uncertainty"),
     "noT": (("V", "S", "TS"), "uncertainty"),

@@ -3,7 +3,6 @@
 import logging
 import re
 
-import numpy as np
 import pytest
 from matplotlib.text import Text
 
@@ -65,12 +64,13 @@ def test_the_encoder_the_files_and_the_log_get_only_the_phrases(tmp_path, image_
 
 @pytest.mark.parametrize("report", list(IDENTIFIERS)[::25])
 def test_the_picture_shows_findings_and_no_identifier(report):
-    from nnunetv2_umcf.inspection.explain import Explanation
-    from nnunetv2_umcf.inspection.explain_picture import draw_explanation
+    from matplotlib.figure import Figure
 
-    volume, shares = np.ones((4, 4, 4), int), [(phrase, 0.5) for phrase in extract_phrases(report)]
-    case = Explanation("a", "T", volume, volume, [1] * 3, volume, dict.fromkeys("VT", volume), shares, {}, {})
-    drawn = " ".join(text.get_text() for text in draw_explanation(case).findobj(Text) if "[" in text.get_text())
+    from nnunetv2_umcf.inspection.explain_picture import draw_phrases
+
+    axes = Figure().subplots()
+    draw_phrases(axes, [(phrase, 0.5) for phrase in extract_phrases(report)])
+    drawn = " ".join(text.get_text() for text in axes.findobj(Text) if "[" in text.get_text())
     identifiers, findings = IDENTIFIERS[report]
     assert findings.split("|")[0] in drawn
     assert not leaked(identifiers, drawn)
