@@ -25,17 +25,24 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 SHORT_AND_ON_THE_CPU = """
 nnUNetv2_plan_and_preprocess() { command nnUNetv2_plan_and_preprocess "$@" -np 1 -npfp 1; }
 nnUNetv2_train() {
-    umcf configure "$1" "$2" --set epochs=1 iterations_per_epoch=2 validation_iterations=1
+    umcf configure "$1" "$2" --set epochs=1 iterations_per_epoch=2 validation_iterations=1 mirror=false
     command nnUNetv2_train "$@" -device cpu
 }
 nnUNetv2_predict() { command nnUNetv2_predict "$@" -device cpu --disable_tta; }
+"""
+WHAT_THE_OTHER_BLOCKS_NAME = """
+DATASET=$nnUNet_raw/Dataset500_BraTS2020
+ln -s $DATASET/imagesTs $DATASET/labelsTs .
+umcf configure 500 3d_fullres --set encoder=biomedclip
+mkdir $nnUNet_raw/Dataset600_Glioma
+cp -r $DATASET/{imagesTr,labelsTr,dataset.json} $nnUNet_raw/Dataset600_Glioma
 """
 WHAT_THE_SNIPPETS_NAME = """
 from pathlib import Path
 dataset = Path("nnUNet_raw/Dataset500_BraTS2020")
 model_folder = "nnUNet_results/Dataset500_BraTS2020/nnUNetTrainerUMCF__nnUNetPlans__3d_fullres"
-files = sorted(map(str, dataset.glob("imagesTs/*011_*.nii.gz")))
-for name, target in {"pred_new": "pred", "pred_old": "pred_clean", "labelsTs": dataset / "labelsTs"}.items():
+files = sorted(map(str, dataset.glob("imagesTs/*007_*.nii.gz")))
+for name, target in {"pred_new": "pred", "pred_old": "pred_clean"}.items():
     Path(name).symlink_to(target)
 Path("new_images").mkdir()
 Path("new_images/case_001.txt").write_text("Left frontal mass.")
@@ -61,19 +68,41 @@ def walked(tmp_path_factory):
     """The folder in which the walk-through was run."""
     folder = tmp_path_factory.mktemp("walk")
     write_phantoms(folder / "MICCAI_BraTS2020_TrainingData", folder / "TextBraTSData", range(1, 7))
-    write_phantoms(folder / "MICCAI_BraTS2020_ValidationData", folder / "unpublished", [11, 12])
+    write_phantoms(folder / "MICCAI_BraTS2020_ValidationData", folder / "TextBraTSData", [7, 12])
     for seed, name in enumerate([BIOMEDCLIP, ENCODER]):
         model, commit = folder / "hub" / f"models--{name.replace('/', '--')}", PINNED.get(name, "ab" * 20)
         write_tiny_encoder(model / "snapshots" / commit, seed)
         (model / "refs").mkdir()
         (model / "refs" / "main").write_text(commit)
-    done = run(folder, "bash", "-euxc", "\n".join([SHORT_AND_ON_THE_CPU, *blocks(ROOT / "docs/brats.md", "sh")]))
-    assert done.returncode == 0, done.stderr[-3000:]
+    run_blocks(folder, *blocks(ROOT / "docs/brats.md", "sh"), WHAT_THE_OTHER_BLOCKS_NAME)
+    (folder / "my_trainers").mkdir()
+    (folder / "my_trainers" / "sgd.py").write_text(blocks(ROOT / "docs/variants.md", "python")[0])
     return folder
 
 
+def run_blocks(folder, *scripts):
+    done = run(folder, "bash", "-euxc", "\n".join([SHORT_AND_ON_THE_CPU, *scripts]))
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def unmarked_blocks(page):
+    return [block for block in blocks(page, "sh") if not re.search(r"^# Needs a (GPU|cluster|download)", block, re.M)]
+
+
+# The trainers' page comes first, since others use its models.
+OTHER_PAGES = [page for page in PAGES if page.name not in ("README.md", "brats.md") and unmarked_blocks(page)]
+OTHER_PAGES.sort(key=lambda page: page.name != "trainers.md")
+
+
+def test_every_other_shell_block_runs(walked):
+    variables = [line for line in commands(ROOT / "docs/brats.md") if line.startswith(("export ", "MODEL="))]
+    run_blocks(walked, *variables, *(block for page in OTHER_PAGES for block in unmarked_blocks(page)))
+    (plans,) = walked.glob("nnUNet_results/*/nnUNetTrainerUMCF_SGD__*/plans.json")
+    assert "SGD, PolyLRScheduler" in plans.read_text()
+
+
 def test_the_walk_through_ends_in_submissions(walked):
-    cases = ["BraTS20_Training_011.nii.gz", "BraTS20_Training_012.nii.gz"]
+    cases = ["BraTS20_Training_007.nii.gz", "BraTS20_Training_012.nii.gz"]
     for name in ("submission.zip", "submission_clean.zip"):
         with zipfile.ZipFile(walked / name) as archive:
             assert archive.namelist() == cases
