@@ -1,5 +1,6 @@
 """The optimisers that the setting `optimizer` names."""
 
+import inspect
 from collections.abc import Callable
 
 import torch
@@ -47,7 +48,7 @@ class Muon(AdamW):
             if gradient is not None:
                 kernel.grad = None  # so that AdamW passes over it
                 kernel.mul_(shrinking).addcmul_(self._direction(kernel, gradient, share), -rate)
-        super().step()
+        inspect.unwrap(AdamW.step)(self)  # without the step hooks, which this step has run already
         for kernel, gradient in gradients.items():
             kernel.grad = gradient
 
