@@ -61,7 +61,7 @@ def _phantom(_dataset: Dataset, plans: Mapping[str, Any]) -> dict[str, Any]:
         "patch_size": [32, 32, 32],
         "batch_size": 2,
         "architecture": small_unet(plans["configurations"][BASE], [8, 16, 32, 64]),
-        "umcf_epochs": 6,
+        "umcf_epochs": 4,
         "umcf_iterations_per_epoch": 50,
         "umcf_validation_iterations": 3,
         "umcf_head_weight": 1.0,

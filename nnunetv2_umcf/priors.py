@@ -43,7 +43,7 @@ def case_priors(
         folder: Where the cases were found; None for lists of files, where each case has a folder of its own.
     """
     homes = {key: folder or files[0].parent for key, files in cases.items()}
-    names = {key: key if folder else _name_of(files[0]) for key, files in cases.items()}
+    names = {key: key if folder else case_name_of(files[0]) for key, files in cases.items()}
     if given and len(set(names.values())) < len(names):  # A table can tell such cases apart only by their folders.
         names = {key: home.resolve().name for key, home in homes.items()}
         if len(set(names.values())) < len(names):
@@ -66,7 +66,7 @@ def unreadable_reports(cases: Cases, folder: Path | None) -> dict[str, str]:
     for key, files in cases.items():
         try:
             if folder or files:
-                beside = reports_beside(folder or files[0].parent, {key if folder else _name_of(files[0]): files})
+                beside = reports_beside(folder or files[0].parent, {key if folder else case_name_of(files[0]): files})
                 phrases_by_case(beside.texts)
         except TextPriorError as error:
             faults[key] = str(error)
@@ -151,7 +151,7 @@ def _images(folder: Path | None) -> dict[str, list[Path]]:
     return {name: list(chain(*case.files.values())) for name, case in scan_download(folder).items() if case.has_images}
 
 
-def _name_of(image: Path) -> str:
+def case_name_of(image: Path) -> str:
     """`case_0000.nii.gz` and `case-t1n.nii.gz` name their case; `case/t1.nii.gz` leaves that to its folder."""
     match = re.fullmatch(r"(.+)[_-][^_-]+", image.name)
     return match[1] if match else image.resolve().parent.name

@@ -12,13 +12,14 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
 from nnunetv2_umcf.demo.phantoms import write_phantoms
 from nnunetv2_umcf.demo.run import ENCODER
 from tests.tiny_encoder import write_tiny_encoder
-from text_priors.encoders import BIOMEDCLIP, PINNED
+from text_priors.encoders import BIOMEDCLIP, CLINICALBERT, PINNED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -33,6 +34,8 @@ nnUNetv2_predict() { command nnUNetv2_predict "$@" -device cpu --disable_tta; }
 WHAT_THE_OTHER_BLOCKS_NAME = """
 DATASET=$nnUNet_raw/Dataset500_BraTS2020
 ln -s $DATASET/imagesTs $DATASET/labelsTs .
+ln -s MICCAI_BraTS2020_ValidationData cases
+mkdir new_cases && cp imagesTs/*007* new_cases
 umcf configure 500 3d_fullres --set encoder=biomedclip
 mkdir $nnUNet_raw/Dataset600_Glioma
 cp -r $DATASET/{imagesTr,labelsTr,dataset.json} $nnUNet_raw/Dataset600_Glioma
@@ -69,12 +72,15 @@ def walked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("walk")
     write_phantoms(folder / "MICCAI_BraTS2020_TrainingData", folder / "TextBraTSData", range(1, 7))
     write_phantoms(folder / "MICCAI_BraTS2020_ValidationData", folder / "TextBraTSData", [7, 12])
-    for seed, name in enumerate([BIOMEDCLIP, ENCODER]):
+    for seed, name in enumerate([BIOMEDCLIP, ENCODER, CLINICALBERT]):
         model, commit = folder / "hub" / f"models--{name.replace('/', '--')}", PINNED.get(name, "ab" * 20)
         write_tiny_encoder(model / "snapshots" / commit, seed)
         (model / "refs").mkdir()
         (model / "refs" / "main").write_text(commit)
     run_blocks(folder, *blocks(ROOT / "docs/brats.md", "sh"), WHAT_THE_OTHER_BLOCKS_NAME)
+    reports = {path.stem: path.read_text() for path in folder.glob("TextBraTSData/*")}
+    pd.DataFrame(reports.items(), columns=["case_id", "report"]).to_excel(folder / "reports.xlsx", index=False)
+    (folder / "export.csv").write_text("MRN,Report Text,Study Date\n41,Left frontal mass.,2021-03-04\n")
     (folder / "my_trainers").mkdir()
     (folder / "my_trainers" / "sgd.py").write_text(blocks(ROOT / "docs/variants.md", "python")[0])
     return folder
@@ -99,6 +105,13 @@ def test_every_other_shell_block_runs(walked):
     run_blocks(walked, *variables, *(block for page in OTHER_PAGES for block in unmarked_blocks(page)))
     (plans,) = walked.glob("nnUNet_results/*/nnUNetTrainerUMCF_SGD__*/plans.json")
     assert "SGD, PolyLRScheduler" in plans.read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_block_says_what_it_is(page):
+    """So that no command escapes the tests."""
+    openings = re.findall(r"^ *```(.*)", page.read_text(encoding="utf-8"), re.M)[::2]
+    assert set(openings) <= {"sh", "python", "text", "mermaid"}
 
 
 def test_the_walk_through_ends_in_submissions(walked):

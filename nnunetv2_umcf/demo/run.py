@@ -5,8 +5,11 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+from nnunetv2_umcf.demo.fingerprint import write_fingerprint
 from nnunetv2_umcf.demo.phantoms import write_phantoms
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.datasets import PREPROCESSED, RAW, RESULTS
@@ -35,25 +38,33 @@ def run_demo(out: Path, encoder: str = ENCODER) -> tuple[Path, dict[str, Path]]:
     write_phantoms(phantoms / "train", phantoms / "reports", TRAINING_CASES)
     write_phantoms(phantoms / "test", phantoms / "reports", TEST_CASES, orientations=("LPS", "RAS", "LAS"))
     _run(out, "umcf convert phantoms/train --edition 2020 --dataset 1 --reports phantoms/reports --test phantoms/test")
-    _run(out, "nnUNetv2_plan_and_preprocess -d 1 -c 3d_fullres -np 1 -npfp 1")
+    (dataset,) = (out / RAW).glob("Dataset001_*")
+    write_fingerprint(out / PREPROCESSED / dataset.name, len(TRAINING_CASES))
+    planning = "nnUNetv2_plan_and_preprocess -d 1 -c 3d_fullres -np 1"
+    _run_together(out, [planning, f"umcf priors 1 --encoder {shlex.quote(encoder)}"])
     _run(out, "umcf configure 1 phantom")
-    _run(out, f"umcf priors 1 --encoder {shlex.quote(encoder)}")
     _run(out, "nnUNetv2_train 1 phantom 0 -tr nnUNetTrainerUMCF -device cpu")
 
-    (dataset,) = (out / RAW).glob("Dataset001_*")
     other_side = shutil.copytree(dataset / "imagesTs", phantoms / "other_side")
     for report in other_side.glob("*.txt"):
         report.write_text(swap_sides(report.read_text(encoding="utf-8")), encoding="utf-8")
-    predictions = {}
+    predictions, commands = {}, []
     for name, images in (("true report", dataset / "imagesTs"), ("other side named", other_side)):
         predictions[name] = out / "predictions" / name.replace(" ", "_")
         folders = f"-i {images.relative_to(out).as_posix()} -o {predictions[name].relative_to(out).as_posix()}"
-        _run(out, f"nnUNetv2_predict {folders} -d 1 -c phantom -f 0 -tr nnUNetTrainerUMCF -device cpu")
+        commands.append(f"nnUNetv2_predict {folders} -d 1 -c phantom -f 0 -tr nnUNetTrainerUMCF -device cpu")
+    _run_together(out, commands)
     return dataset, predictions
 
 
+def _run_together(out: Path, commands: list[str]) -> None:
+    """Most of their time goes on importing torch, which takes one core."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(partial(_run, out), commands))
+
+
 def _run(out: Path, command: str) -> None:
-    print(f"$ {command}", flush=True)
+    print(f"$ {command}\n", end="", flush=True)  # in one piece, beside another thread
     environment = {**os.environ, **{name: str(out.resolve() / name) for name in (RAW, PREPROCESSED, RESULTS)}}
     # This environment's commands, even if it is not activated.
     environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])

@@ -22,7 +22,7 @@ from nnunetv2_umcf.inference.export import Segmented, reorient_case, save
 from nnunetv2_umcf.inference.folders import STOCK_RECORD, Origin, OutputFolder, digest_of_file, note_reports
 from nnunetv2_umcf.inference.pipeline import run_pipeline
 from nnunetv2_umcf.model.device import limit_torch_threads
-from nnunetv2_umcf.priors import case_priors, unreadable_reports
+from nnunetv2_umcf.priors import case_name_of, case_priors, unreadable_reports
 from text_priors import Prior, ReportSource, TextPriorError, encode_reports
 
 Source = str | Path | Sequence[Sequence[str]]
@@ -217,7 +217,7 @@ class UmcfPredictor:
         cases: Cases = {}
         faults = []
         for files in ([*map(Path, paths)] for paths in source):
-            case_id = files[0].name.rpartition("_")[0] or files[0].name
+            case_id = case_name_of(files[0])
             if case_id in cases:
                 case_id = str(files[0])  # such as patient_1/image_0000.nii.gz, for a list of output names
             cases[case_id] = files if len(files) == len(names) else []

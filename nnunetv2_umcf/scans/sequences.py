@@ -61,7 +61,8 @@ def _order(case: Measures, profile: Profile, names: Sequence[str], numbers: Sequ
     if best < _UNRECOGNISABLE and given > _BETTER * best and (given - best) * misfits.size > _LEAST_EVIDENCE / 2:
         plain = given > _PLAINLY_BETTER * best and (given - best) * misfits.size > _LEAST_EVIDENCE
         held = ", ".join(names[order.index(place)] for place in range(len(names)))
-        moves = ", ".join(f"_{numbers[old]:04d} to _{numbers[new]:04d}" for new, old in enumerate(order) if old != new)
+        files = [f"{name} (_{number:04d})" for name, number in zip(names, numbers, strict=True)]
+        moves = ", ".join(f"{files[old]} to {files[new]}" for new, old in enumerate(order) if old != new)
         yield Finding(
             f"Its sequences {'are' if plain else 'may be'} in the wrong order: they look like {held}, but the order "
             f"must be {', '.join(names)}. Check them, and rename {moves}.",

@@ -50,7 +50,7 @@ def test_every_wrong_order_is_refused_and_named(checker):
 
 def test_the_advice_restores_the_order_and_trust_makes_it_a_doubt(checker):
     (doubt,) = check(replace(checker, trust=True), brain(5)[[3, 0, 1, 2]])
-    assert "rename _0001 to _0000, _0002 to _0001, _0003 to _0002, _0000 to _0003." in doubt
+    assert "rename T1ce (_0001) to T1 (_0000), T2 (_0002) to T1ce (_0001), FLAIR (_0003) to T2 (_0002), T1" in doubt
 
 
 @pytest.mark.parametrize("with_profile", [True, False])
