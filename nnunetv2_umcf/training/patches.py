@@ -4,7 +4,6 @@ So a continued run sees the batches that an unbroken one would, and DDP ranks to
 """
 
 import pickle
-import signal
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.frame import case_frame
 from nnunetv2_umcf.fusion import TextPrior
 from nnunetv2_umcf.networks.context import Context
-from nnunetv2_umcf.training.signals import STOP_SIGNALS
+from nnunetv2_umcf.training.signals import WorkerSignals
 from nnunetv2_umcf.training.spatial import Crop, Warps, draw_warp, place_patch, read_crop
 
 Cases = Any  # an nnU-Net dataset: `identifiers`, `source_folder` and `load_case`
@@ -125,16 +124,10 @@ def read_batches(sampler: PatchSampler, steps: Iterable[int], workers: int, devi
         sampler=steps,
         collate_fn=_unchanged,
         num_workers=workers,
-        worker_init_fn=_ignore_stop_signals,
+        worker_init_fn=WorkerSignals(),
         pin_memory=device.type == "cuda",
     )
 
 
 def _unchanged(batch: Any) -> Any:
     return batch
-
-
-def _ignore_stop_signals(_worker: int) -> None:
-    """A scheduler signals every process of a job. The workers must outlive the trainer's last save."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)

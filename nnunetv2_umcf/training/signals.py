@@ -1,7 +1,11 @@
 """Stopping in good order when a scheduler, or Ctrl-C, asks for it."""
 
+import ctypes
+import multiprocessing
+import os
 import signal
 import threading
+from multiprocessing.util import Finalize
 from typing import Any
 
 import torch
@@ -37,3 +41,22 @@ class StopRequest:
         number = torch.tensor(self._number)
         distributed.all_reduce(number, distributed.ReduceOp.MAX, group=self._ranks)
         return int(number)
+
+
+class WorkerSignals:
+    """A loader's `worker_init_fn`. A scheduler signals every process of a job, but workers must outlive the last save.
+
+    They heed a signal only once the trainer's process is ending, which waits for them after its own SIGTERM.
+    """
+
+    def __init__(self) -> None:
+        self._trainer_ends = multiprocessing.RawValue(ctypes.c_bool)
+        Finalize(None, setattr, (self._trainer_ends, "value", True), exitpriority=0)  # atexit misses DDP's ranks
+
+    def __call__(self, _worker: int) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, self._receive)
+
+    def _receive(self, _number: int, _frame: object) -> None:
+        if self._trainer_ends.value:
+            os._exit(0)

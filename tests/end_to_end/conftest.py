@@ -49,12 +49,12 @@ class Lab:
     def model(self, name, trainer="nnUNetTrainerUMCF"):
         return self.root / "results" / self.raw.name / f"{trainer}__nnUNetPlans__{name}"
 
-    def trainer(self, name, trainer="nnUNetTrainerUMCF", fold=0, continuing=False):
-        return get_trainer_from_args("1", name, fold, trainer, continue_training=continuing, device=CPU)
+    def trainer(self, name, trainer="nnUNetTrainerUMCF", fold=0, continuing=False, device=CPU):
+        return get_trainer_from_args("1", name, fold, trainer, continue_training=continuing, device=device)
 
-    def train(self, name, trainer="nnUNetTrainerUMCF", fold=0, **options):
+    def train(self, name, trainer="nnUNetTrainerUMCF", fold=0, device=CPU, **options):
         """What nnUNetv2_train runs."""
-        run_training("1", name, fold, trainer, device=CPU, **options)
+        run_training("1", name, fold, trainer, device=device, **options)
         return self.model(name, trainer)
 
     def stock_predictor(self, model, folds=(0,), mirror=False):

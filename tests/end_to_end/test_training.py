@@ -36,8 +36,8 @@ def weights_of(model, name="checkpoint_final.pth"):
     return read_checkpoint(model / "fold_0" / name)["network_weights"]
 
 
-def train_until(lab, name, last_step, trainer="nnUNetTrainerUMCF", number=signal.SIGTERM):
-    running = lab.trainer(name, trainer)
+def train_until(lab, name, last_step, trainer="nnUNetTrainerUMCF", number=signal.SIGTERM, **options):
+    running = lab.trainer(name, trainer, **options)
 
     def step_then_signal(batch):
         loss = Trainer.train_step(running, batch)
@@ -369,3 +369,26 @@ def test_loader_workers_give_the_same_batches_and_outlive_a_signal(lab, monkeypa
         for step, batch in enumerate([first, *islice(batches, 5)], 5):
             torch.testing.assert_close(batch["context"].frame, expected[step - 5]["context"].frame)
     assert not worker.is_alive()
+
+
+WITH_WORKERS = """
+import multiprocessing, sys, torch
+from nnunetv2.run.run_training import get_trainer_from_args
+
+def train():
+    global trainer
+    trainer = get_trainer_from_args("1", sys.argv[1], 0, "nnUNetTrainerUMCF_baseline", device=torch.device("cpu"))
+    trainer.train_step = lambda _: sys.exit(7)
+    trainer.run_training()
+
+rank = multiprocessing.get_context("fork").Process(target=train)
+rank.start()
+rank.join()
+assert rank.exitcode == 7
+train()
+"""
+
+
+def test_a_training_that_is_cut_short_does_not_wait_for_its_workers(lab, monkeypatch):
+    monkeypatch.setenv("nnUNet_n_proc_DA", "1")
+    assert subprocess.run([sys.executable, "-c", WITH_WORKERS, lab.configure("cut")], timeout=120).returncode == 7
