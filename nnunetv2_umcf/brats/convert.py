@@ -46,6 +46,7 @@ def convert(
     patient: str | None = None,
     split: Path | None = None,
     trust_inputs: bool = False,
+    allow_missing: bool = False,
 ) -> Conversion:
     """Check every case of a download and write it as dataset number `dataset`, with reports and folds.
 
@@ -56,6 +57,7 @@ def convert(
         patient: a regular expression that finds the patient in a case's name.
         split: a file with a published split.
         trust_inputs: only flag the scans that are plainly unlike the others.
+        allow_missing: a sequence that has no file, or is 0 everywhere, is absent, and is written as zeros.
     """
     facts = find_edition(edition)
     if not 1 <= dataset <= 999:
@@ -66,7 +68,7 @@ def convert(
 
     scheme = stated_scheme(labels, facts) if labels else facts.labels
     passed_over: list[Path] = []
-    cases, faults = find_sources(Path(source), Path(test) if test else None, facts, passed_over)
+    cases, faults = find_sources(Path(source), Path(test) if test else None, facts, passed_over, allow_missing)
     for folder, in_source in ((source, True), (test, False)):
         if folder and not labels:
             _require_editions_labels({n: c for n, c in cases.items() if c.in_source == in_source}, Path(folder), facts)
@@ -97,7 +99,9 @@ def convert(
             draft = raw.parent / f".partial-{prefix}"
             shutil.rmtree(draft, ignore_errors=True)
             try:
-                written = write_cases(cases, found, facts, scheme, draft, known_faults=faults, trust=trust_inputs)
+                written = write_cases(
+                    cases, found, facts, scheme, draft, known_faults=faults, trust=trust_inputs, may_lack=allow_missing
+                )
                 # nnU-Net's planner restores the folds from this copy. It is needed wherever a split by case differs.
                 if split or parts.patients < len(parts.training):
                     write_json(splits, draft / SPLIT_FILE)

@@ -12,6 +12,7 @@ from nnunetv2_umcf.brats.labels import label_choices, relabel
 from nnunetv2_umcf.brats.sources import SourceCase
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import refuse, try_cases
+from nnunetv2_umcf.files.cases import given_files
 from nnunetv2_umcf.files.grid import reorient
 from nnunetv2_umcf.files.images import clean_sequences, read_headers, read_mask, require_itk_reads
 from nnunetv2_umcf.files.names import SEQUENCES
@@ -30,6 +31,7 @@ class Written:
     cases_with_label: dict[int, int] = field(default_factory=dict)  # among the training masks
     cleared: list[str] = field(default_factory=list)  # the cases whose background was set to 0
     doubts: list[str] = field(default_factory=list)
+    absent: dict[str, list[str]] = field(default_factory=dict)  # the sequences of each case that lacks some
 
 
 def targets_of(case: SourceCase, edition: Edition, root: Path) -> list[Path]:
@@ -48,22 +50,28 @@ def write_cases(
     *,
     known_faults: list[str],
     trust: bool,
+    may_lack: bool,
 ) -> Written:
     """Write all cases under `root`, and then refuse their faults together with `known_faults`.
 
     Only the training cases are compared with one another. Prediction compares the others with the model's record.
     """
-    survey, cleared = Survey(edition.sequences), set()
+    survey, cleared, absent = Survey(edition.sequences), set(), {}
     remedy = "Check --edition, state the labels with --labels, or correct the mask."
 
     def write(case_id: str) -> set[int]:
         case, targets = cases[case_id], targets_of(cases[case_id], edition, root)
         for path in targets:
             path.parent.mkdir(parents=True, exist_ok=True)
-        image, headers, had_nan = _read_images(case, edition)
-        grid, changed = headers[0].grid, clear_background(image)
+        image, headers, had_nan = _read_images(case, edition, may_lack)
+        first = next(filter(None, headers))
+        grid, changed = first.grid, clear_background(image)
+        if may_lack and (
+            lacking := [name for name, own in zip(edition.sequences, image, strict=True) if not own.any()]
+        ):
+            absent[case_id] = lacking
         for voxels, header, was_cleared, target in zip(image, headers, changed, targets, strict=False):
-            if had_nan or was_cleared or header.volumes > 1 or header.grid != grid:
+            if had_nan or was_cleared or header is None or header.volumes > 1 or header.grid != grid:
                 write_volume(voxels, grid, target)
             else:
                 copy_compressed(header.path, target)
@@ -74,7 +82,7 @@ def write_cases(
         copy_report(reports, case_id, targets[0].parent)
         if case.mask is None:
             return set()
-        mask, _ = read_mask(case.mask, headers[0])
+        mask, _ = read_mask(case.mask, first)
         relabel(mask, scheme, edition.dataset_labels, case.mask, remedy)
         write_volume(mask, grid, targets[-1])
         return set(np.unique(mask[mask != 0]).tolist())
@@ -88,27 +96,34 @@ def write_cases(
     _require_all_labels(cases_with_label, len(training), edition)
     if doubts:
         (root / DOUBTS_FILE).write_text("".join(f"{doubt}\n" for doubt in doubts), encoding="utf-8")
-    return Written(cases_with_label, sorted(cleared), doubts)
+    return Written(cases_with_label, sorted(cleared), doubts, dict(sorted(absent.items())))
 
 
 def describe_counts(cases_with_label: Mapping[int, int], edition: Edition) -> str:
     return ", ".join(f"{value} {edition.dataset_labels[value]} in {count}" for value, count in cases_with_label.items())
 
 
-def _read_images(case: SourceCase, edition: Edition) -> tuple[np.ndarray, list[Header], bool]:
+def _read_images(case: SourceCase, edition: Edition, may_lack: bool) -> tuple[np.ndarray, list[Header | None], bool]:
     """Float (channels, z, y, x) on the first sequence's grid, each channel's header, and whether NaN was set to 0."""
+    headers: list[Header | None]
     if edition.stacked_sequences:
-        headers = [read_header(case.images[0], volumes=len(SEQUENCES))] * len(SEQUENCES)
+        stack = read_header(case.images[0], volumes=len(SEQUENCES))
         order = [edition.stacked_sequences.index(name) for name in SEQUENCES]
-        image = read_voxels(headers[0])[order].astype(np.float32, copy=False)
+        image, headers = read_voxels(stack)[order].astype(np.float32, copy=False), [stack] * len(SEQUENCES)
         names = [f"The {name} in {case.images[0]}" for name in SEQUENCES]
     else:
-        headers, names = read_headers(case.images), list(map(str, case.images))
-        require_itk_reads(headers)
-        image = np.empty((len(headers), *headers[0].shape), np.float32)
+        first, *_ = given = read_headers(case.images)
+        require_itk_reads(given)
+        header_of = dict(zip(given_files(case.images), given, strict=True))
+        headers, names = [header_of.get(path) for path in case.images], list(map(str, case.images))
+        image = np.zeros((len(headers), *first.shape), np.float32)
         for channel, header in zip(image, headers, strict=True):
-            channel[...] = reorient(read_voxels(header), header.grid.orientation, headers[0].grid.orientation)
-    return image, headers, clean_sequences(image, names)
+            if header:
+                channel[...] = reorient(read_voxels(header), header.grid.orientation, first.grid.orientation)
+    had_nan = clean_sequences(image, names, may_lack=may_lack)
+    if may_lack and not image.any():
+        raise UmcfError("Every sequence is absent or 0 everywhere. Add one, or move the case away.")
+    return image, headers, had_nan
 
 
 def _require_all_labels(cases_with_label: Mapping[int, int], masks: int, edition: Edition) -> None:

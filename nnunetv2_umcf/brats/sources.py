@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nnunetv2_umcf.brats.editions import Edition
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.files.cases import NO_FILE, given_files
 from nnunetv2_umcf.files.downloads import ALL_SEQUENCES, MASK, DownloadedCase, scan_download
 
 _TESTING = re.compile(r"(tests?|testing|val|valid|validation)(data|set|cases)?", re.IGNORECASE)
@@ -16,18 +17,18 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 @dataclass(frozen=True)
 class SourceCase:
     case_id: str
-    images: list[Path]
+    images: list[Path]  # NO_FILE for a sequence that it is allowed to lack
     mask: Path | None
     is_test: bool
     in_source: bool  # as opposed to the folder of --test
 
     @property
     def files(self) -> list[Path]:
-        return [*self.images, self.mask] if self.mask else self.images
+        return given_files([*self.images, self.mask or NO_FILE])
 
 
 def find_sources(
-    source: Path, test: Path | None, edition: Edition, passed_over: list[Path] | None = None
+    source: Path, test: Path | None, edition: Edition, passed_over: list[Path] | None = None, may_lack: bool = False
 ) -> tuple[dict[str, SourceCase], list[str]]:
     """The complete cases of `source` and `test`, and the faults of the others. Stray files go to `passed_over`.
 
@@ -50,13 +51,15 @@ def find_sources(
         in_test = from_test.get(case.case_id) is case
         is_test = in_test or _is_filed_for_testing(case, source)
         has_mask = MASK in case.files or not is_test
+        needed = [role for role in image_roles if role in case.files or not may_lack] or image_roles
         if in_test and case.case_id.lower() in source_ids:
             faults.append(f"Case {case.case_id} is in both {source} and {test}. Keep it in one.")
-        elif case_faults := case.faults([*image_roles, MASK] if has_mask else image_roles):
+        elif case_faults := case.faults([*needed, MASK] if has_mask else needed):
             faults += case_faults
         else:
             mask = case.files[MASK][0] if has_mask else None
-            cases[case.case_id] = SourceCase(case.case_id, case.paths(image_roles), mask, is_test, not in_test)
+            images = [case.files.get(role, [NO_FILE])[0] for role in image_roles]
+            cases[case.case_id] = SourceCase(case.case_id, images, mask, is_test, not in_test)
     return cases, faults
 
 

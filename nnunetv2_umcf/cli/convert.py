@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--split", type=Path, metavar="FILE", help="a published split, in place of five folds")
     parser.add_argument("--trust-inputs", action="store_true", help="convert scans that look unlike the others too")
+    parser.add_argument("--allow-missing", action="store_true", help="take cases that lack a sequence too")
     add_report_options(parser, "none")
 
 
@@ -38,6 +39,7 @@ def run(args: argparse.Namespace) -> None:
         patient=args.patient,
         split=args.split,
         trust_inputs=args.trust_inputs,
+        allow_missing=args.allow_missing,
     )
     parts, written = done.partition, done.written
     print(f"{'Already converted:' if done.already_there else 'Wrote'} {done.dataset.raw}")
@@ -53,6 +55,9 @@ def run(args: argparse.Namespace) -> None:
         print(f"Training cases with each label: {describe_counts(written.cases_with_label, done.edition)}")
     if written.cleared:
         print(f"The background was not 0, and was cleared, in {name_some(written.cleared)}")
+    if written.absent:
+        lacks = (f"{case_id} ({', '.join(names)})" for case_id, names in written.absent.items())
+        print(f"These cases lack sequences, so train with the setting sequence_dropout: {name_some(lacks)}")
     if written.doubts:
         print(f"Some scans are unlike the others. {done.dataset.raw / DOUBTS_FILE} lists all {len(written.doubts)}:")
         print("\n".join(f"  - {doubt}" for doubt in written.doubts[:_DOUBTS_SHOWN]))

@@ -150,3 +150,17 @@ def test_a_sheared_scan_is_refused_because_the_datasets_reader_cannot_read_it(tm
         save(load(path), path, sheared)
     with pytest.raises(UmcfError, match="Training_001.*sheared axes"):
         convert(source, "2020", 1)
+
+
+def test_a_case_may_lack_sequences_only_if_that_is_allowed(tmp_path, umcf_convert):
+    source = write_download(tmp_path / "src", "2023")
+    case = min(source.iterdir())
+    (case / f"{case.name}-t1n.nii.gz").unlink()
+    save(0 * load(case / f"{case.name}-t2f.nii.gz"), case / f"{case.name}-t2f.nii.gz")
+    assert "no T1 in" in umcf_convert(source, "2023", status=1)
+
+    assert f"{case.name} (T1, FLAIR)" in umcf_convert(source, "2023", "--allow-missing")
+
+    written = [load(path) for path in sorted(tmp_path.glob(f"raw/*/imagesTr/{case.name}_*"))]
+    assert [channel.any() for channel in written] == [False, True, True, False]
+    np.testing.assert_array_equal(written[1], load(case / f"{case.name}-t1c.nii.gz"))
