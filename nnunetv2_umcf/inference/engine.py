@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,7 @@ from nnunetv2_umcf.inference.text import stack_priors
 from nnunetv2_umcf.inference.tile_batches import tiles_per_batch
 from nnunetv2_umcf.inference.two_looks import TwoLooks
 from nnunetv2_umcf.model.checkpoints import read_folds
-from nnunetv2_umcf.model.device import require_device
+from nnunetv2_umcf.model.device import require_device, without_kernel_trials
 from nnunetv2_umcf.model.networks import trained_network
 from nnunetv2_umcf.model.record import ModelFacts, recorded_settings, unwrap
 from nnunetv2_umcf.model.settings import MODEL_KEY
@@ -170,10 +170,11 @@ class Engine:
         exact, folds, total = self.scheme == "exact", self.folds or [{}], torch.zeros(())
         look = self._tiles if exact else TwoLooks(self._tiles, self._chance, self.multiple, self.scheme == "fast")
         forward = mixed_precision(self.device, self.cpu_bfloat16 and not exact)(forward)
-        for weights in folds:
-            if len(folds) > 1:
-                unwrap(self.network).load_state_dict(weights)
-            total = total + look(forward, data, frame, self.device)
+        with nullcontext() if exact else without_kernel_trials():  # the two looks bring new shapes with each case
+            for weights in folds:
+                if len(folds) > 1:
+                    unwrap(self.network).load_state_dict(weights)
+                total = total + look(forward, data, frame, self.device)
         total = total.div(len(folds)).cpu()
         if not total.sum().isfinite():
             raise UmcfError("The network gave values that are not finite. Check the images' intensities and the model.")

@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -20,6 +22,16 @@ def require_device(device: torch.device) -> None:
             "not, first install the torch for that driver, from pytorch.org, and then this package. Otherwise check "
             "the job's resources, or pass -device cpu."
         )
+
+
+@contextmanager
+def without_kernel_trials() -> Iterator[None]:
+    """nnU-Net has cuDNN time all its kernels on each new shape, which pays only for a shape that comes often."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def limit_torch_threads() -> None:

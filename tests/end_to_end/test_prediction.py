@@ -257,3 +257,12 @@ def test_discovery_keeps_the_users_entries_first_and_imports_nothing_heavy(tmp_p
     mine, ours = search_path.split(os.pathsep)
     assert (mine, heavy) == ("mine", "set()")
     assert "umcf_paper_trainers.py" in os.listdir(ours)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_cudnn_tries_its_kernels_only_where_every_pass_has_one_shape(lab, model, exact, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    predictor, seen = load_predictor(model, [0], exact=exact, mirror=False, device="cpu"), set()
+    predictor.engine.network.register_forward_pre_hook(lambda *_: seen.add(torch.backends.cudnn.benchmark))
+    predictor.predict_from_files(str(lab.images), None)
+    assert seen == {exact} and torch.backends.cudnn.benchmark
