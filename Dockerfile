@@ -1,5 +1,5 @@
 # A BraTS challenge's container: see docs/container.md. Copy the model's folder to ./model first.
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 COPY pyproject.toml setup.py README.md LICENSE /src/
 COPY nnunetv2_umcf /src/nnunetv2_umcf

@@ -5,11 +5,11 @@ import statistics
 import time
 
 import torch
-from monai.networks.nets import UNETR as MonaiUNETR
 from torch import nn
 from tqdm import trange
 
 from nnunetv2_umcf.networks.mati import MATI
+from nnunetv2_umcf.networks.monai_networks import import_monai
 from nnunetv2_umcf.networks.tuning import tune
 from nnunetv2_umcf.networks.unetr import UNETR
 
@@ -34,7 +34,7 @@ def measure(size: int = 128, repeats: int = 5, device: str = "cpu") -> dict[str,
     image = torch.randn(1, MODALITIES, *patch_size, device=device)
     tokens = torch.randn(1, (size // 16) ** 3, 768, device=device)
     runs = {
-        "MONAI UNETR": (MonaiUNETR(MODALITIES, REGIONS, patch_size), image),
+        "MONAI UNETR": (import_monai("The peer").networks.nets.UNETR(MODALITIES, REGIONS, patch_size), image),
         "UNETR": (tune(UNETR(MODALITIES, REGIONS, patch_size)), image),
         "ModaUNETR-S": (tune(UNETR(MODALITIES, REGIONS, patch_size, mati="skips")), image),
         "ModaUNETR-E": (tune(UNETR(MODALITIES, REGIONS, patch_size, mati="encoder")), image),

@@ -3,13 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from nnunetv2_umcf.errors import UmcfError
-
-Result = TypeVar("Result")
 
 # Each thread holds a whole case in memory, and beyond this many the disk is the limit.
 MAX_THREADS = 8
@@ -29,7 +26,7 @@ def refuse(faults: Sequence[str]) -> None:
         raise UmcfError("\n  - ".join([f"{len(faults)} faults:", *faults]))
 
 
-def try_cases(
+def try_cases[Result](
     work: Callable[[str], Result], case_ids: Iterable[str], activity: str
 ) -> tuple[dict[str, Result], list[str]]:
     """Run `work` for each case, on threads, and return the results and the faults. Long runs show progress."""
@@ -56,7 +53,7 @@ def try_cases(
     return results, faults
 
 
-def map_cases(work: Callable[[str], Result], case_ids: Iterable[str], activity: str) -> dict[str, Result]:
+def map_cases[Result](work: Callable[[str], Result], case_ids: Iterable[str], activity: str) -> dict[str, Result]:
     """As `try_cases`, but refuse if any case has a fault."""
     results, faults = try_cases(work, case_ids, activity)
     refuse(faults)

@@ -3,15 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.files.batch import refuse
 
-Result = TypeVar("Result")
 
-
-def run_pipeline(
+def run_pipeline[Result](
     case_ids: Sequence[str],
     read: Callable[[str], Any],
     compute: Callable[[str, Any], Any],

@@ -1,7 +1,10 @@
 """The MATI paper's comparison networks, from MONAI (an optional extra)."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -44,13 +47,16 @@ def accept_size(shape: Sequence[int]) -> None:
     """Stands in for SwinUNETR's size check, which torch.compile cannot trace and padding makes needless."""
 
 
-def require_monai(network: str) -> None:
+def import_monai(network: str) -> ModuleType:
     missing = [package for package in ("monai", "einops") if find_spec(package) is None]
     if missing:
         raise UmcfError(
             f"{network} comes from MONAI, but this environment lacks {' and '.join(missing)}. "
             "Install the `monai` extra: pip install 'nnunetv2-umcf[monai]'"
         )
+    # MONAI 1.6 marks a few classes with this TorchScript decorator, which torch 2.16 no longer has.
+    with patch.object(torch.jit, "interface", lambda marked: marked, create=True):
+        return import_module("monai")
 
 
 def swin_unetr(in_channels: int, out_channels: int, patch_size: Sequence[int], *, features: int = 48) -> nn.Module:
@@ -58,11 +64,8 @@ def swin_unetr(in_channels: int, out_channels: int, patch_size: Sequence[int], *
     check_patch_size(patch_size, "SwinUNETR")
     if features < 12 or features % 12:
         raise UmcfError(f"SwinUNETR's features must be 12, 24, 36, 48, ..., but got {features}.")
-    require_monai("SwinUNETR")
-    from monai.networks.nets import SwinUNETR
-
-    network: nn.Module = SwinUNETR(in_channels, out_channels, feature_size=features)
-    network._check_input_size = accept_size  # type: ignore[assignment]
+    network = import_monai("SwinUNETR").networks.nets.SwinUNETR(in_channels, out_channels, feature_size=features)
+    network._check_input_size = accept_size
     start_as_background(network.get_submodule("out.conv.conv"))
     return AnySize(network, stride=32)
 
@@ -70,10 +73,8 @@ def swin_unetr(in_channels: int, out_channels: int, patch_size: Sequence[int], *
 def unet_plus_plus(in_channels: int, out_channels: int, patch_size: Sequence[int]) -> nn.Module:
     """UNet++ (Zhou et al., 2018): (batch, in_channels, z, y, x) -> logits of the same spatial shape."""
     check_patch_size(patch_size, "UNet++")
-    require_monai("UNet++")
-    from monai.networks.nets import BasicUNetPlusPlus
-
-    network = BasicUNetPlusPlus(spatial_dims=3, in_channels=in_channels, out_channels=out_channels)
+    nets = import_monai("UNet++").networks.nets
+    network = nets.BasicUNetPlusPlus(spatial_dims=3, in_channels=in_channels, out_channels=out_channels)
     for name, child in list(network.named_children()):
         if name.startswith("upcat"):
             setattr(network, name, UpsampleAndMerge(child))

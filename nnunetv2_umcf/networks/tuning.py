@@ -1,15 +1,11 @@
 """Faster layers in place of stock ones, with the same weights and the same results."""
 
-from typing import TypeVar
-
 import torch
 from dynamic_network_architectures.building_blocks.simple_conv_blocks import ConvDropoutNormReLU, StackedConvBlocks
 from dynamic_network_architectures.building_blocks.unet_decoder import UNetDecoder
 from torch import nn
 
 from nnunetv2_umcf.networks.tuned import blocks, convolution, norm
-
-Network = TypeVar("Network", bound=nn.Module)
 
 # Each tuned class is a subclass with no state of its own, so a layer changes class and keeps its parameters.
 _TUNED_CLASSES: dict[type, type] = {
@@ -21,7 +17,7 @@ _TUNED_CLASSES: dict[type, type] = {
 }
 
 
-def tune(network: Network) -> Network:
+def tune[Network: nn.Module](network: Network) -> Network:
     """Speed up a 3D network in place, for training and inference, on any device.
 
     Its state dict keeps its keys and shapes. Layers of other classes, subclasses included, are left alone.

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from nnunetv2_umcf.errors import UmcfError
-from nnunetv2_umcf.networks.monai_networks import swin_unetr, unet_plus_plus
+from nnunetv2_umcf.networks.monai_networks import import_monai, swin_unetr, unet_plus_plus
 from nnunetv2_umcf.networks.tuning import tune
 
 BUILDERS = pytest.mark.parametrize("build", [partial(swin_unetr, features=12), unet_plus_plus], ids=["swin", "unet++"])
@@ -17,7 +17,7 @@ SHAPE = (9, 14, 11)  # Padded only to the stride, this would leave one voxel at 
 @pytest.fixture
 def nets():
     torch.manual_seed(0)
-    return pytest.importorskip("monai.networks.nets")
+    return import_monai("This test").networks.nets
 
 
 def test_swin_unetr_is_monai_on_the_padded_image(nets):

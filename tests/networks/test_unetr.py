@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from nnunetv2_umcf.errors import UmcfError
+from nnunetv2_umcf.networks.monai_networks import import_monai
 from nnunetv2_umcf.networks.tuning import tune
 from nnunetv2_umcf.networks.unetr import UNETR
 
@@ -47,7 +48,7 @@ def blocks_of(network):
 
 @pytest.mark.parametrize("prepare", [lambda network: network, tune], ids=["plain", "tuned"])
 def test_output_equals_monai(prepare):
-    nets = pytest.importorskip("monai.networks.nets")
+    nets = import_monai("This test").networks.nets
     ours = small_unetr((16, 32, 48))
     monai = nets.UNETR(4, 3, (16, 32, 48), feature_size=2, hidden_size=24, mlp_dim=96, num_heads=3)
     with torch.no_grad():

@@ -1,13 +1,14 @@
 import pytest
 import torch
-from monai.losses import DiceLoss
 from torch.nn import functional
 
 from nnunetv2_umcf.errors import UmcfError
 from nnunetv2_umcf.model.settings import Settings
+from nnunetv2_umcf.networks.monai_networks import import_monai
 from nnunetv2_umcf.training.loss import SegmentationLoss, Targets
 from nnunetv2_umcf.training.recipes import MATI_RECIPE, WARM_UP_SHARE, halving, one_cycle
 
+DiceLoss = import_monai("This test").losses.DiceLoss
 REGIONS = Targets([[1, 2, 3], [1, 3], [3]], exclusive=False, ignore_label=4)
 LABELS = Targets([[1], [2], [3]], exclusive=True, ignore_label=4)
 

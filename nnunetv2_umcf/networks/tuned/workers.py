@@ -9,12 +9,8 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 @functools.lru_cache(maxsize=4)
@@ -33,7 +29,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return pool
 
 
-def share(work: Callable[[Sequence[Job]], Result], jobs: Sequence[Job]) -> list[Result]:
+def share[Job, Result](work: Callable[[Sequence[Job]], Result], jobs: Sequence[Job]) -> list[Result]:
     """Calls `work`, without autograd, on each thread's share of the jobs. Shares are fixed, so results repeat."""
     threads = torch.get_num_threads()
     work = torch.inference_mode()(work)
