@@ -4,6 +4,7 @@ So a continued run sees the batches that an unbroken one would, and DDP ranks to
 """
 
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -124,6 +125,8 @@ def read_batches(sampler: PatchSampler, steps: Iterable[int], workers: int, devi
         sampler=steps,
         collate_fn=_unchanged,
         num_workers=workers,
+        # A fork server, which is Python's default, would die of a scheduler's signal and take the workers with it.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         worker_init_fn=WorkerSignals(),
         pin_memory=device.type == "cuda",
     )

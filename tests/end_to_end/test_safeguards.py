@@ -165,7 +165,7 @@ def rank(ready):
     Path("saved").touch()
 
 ready = multiprocessing.Event()
-multiprocessing.Process(target=rank, args=[ready], daemon=True).start()
+multiprocessing.get_context("fork").Process(target=rank, args=[ready], daemon=True).start()
 ready.wait()
 print(flush=True)
 time.sleep(60)
