@@ -1,11 +1,13 @@
 """The walk-through's commands and the manual's Python snippets, run as they are written.
 
 Three things stand in for what a test cannot have: phantoms for BraTS, a tiny BERT under each hub model's name, and a
-small CPU machine's share of the work: two steps for each training, one worker, no flips.
+small CPU machine's share of the work: narrow networks, two steps for each training, one worker, no flips. The shell
+expands and records each command, and tests/replay.py runs it.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -23,13 +25,15 @@ from text_priors.encoders import BIOMEDCLIP, CLINICALBERT, PINNED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-SHORT_AND_ON_THE_CPU = """
-nnUNetv2_plan_and_preprocess() { command nnUNetv2_plan_and_preprocess "$@" -np 1 -npfp 1; }
+SHORT_AND_ON_THE_CPU = r"""
+record() { { env -0; printf '%s\0' "" "$@"; } > records/$((1000 + $(ls records | wc -l))); }
+umcf() { record umcf "$@"; }
+nnUNetv2_plan_and_preprocess() { record nnUNetv2_plan_and_preprocess "$@" -np 1 -npfp 1; }
 nnUNetv2_train() {
     umcf configure "$1" "$2" --set epochs=1 iterations_per_epoch=2 validation_iterations=1 mirror=false
-    command nnUNetv2_train "$@" -device cpu
+    record nnUNetv2_train "$@" -device cpu
 }
-nnUNetv2_predict() { command nnUNetv2_predict "$@" -device cpu --disable_tta; }
+nnUNetv2_predict() { record nnUNetv2_predict "$@" -device cpu --disable_tta; }
 """
 WHAT_THE_OTHER_BLOCKS_NAME = """
 DATASET=$nnUNet_raw/Dataset500_BraTS2020
@@ -63,6 +67,7 @@ def commands(page):
 def run(folder, *command):
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     environment = {**os.environ, "PATH": path, "HF_HUB_CACHE": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
+    environment |= {"OMP_NUM_THREADS": "1", "SLURM_CPUS_PER_TASK": "1"}  # OpenMP's threads do not survive a fork
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
@@ -77,7 +82,7 @@ def walked(tmp_path_factory):
         write_tiny_encoder(model / "snapshots" / commit, seed)
         (model / "refs").mkdir()
         (model / "refs" / "main").write_text(commit)
-    run_blocks(folder, *blocks(ROOT / "docs/brats.md", "sh"), WHAT_THE_OTHER_BLOCKS_NAME)
+    run_blocks(folder, *blocks(ROOT / "docs/brats.md", "sh"))
     reports = {path.stem: path.read_text() for path in folder.glob("TextBraTSData/*")}
     pd.DataFrame(reports.items(), columns=["case_id", "report"]).to_excel(folder / "reports.xlsx", index=False)
     (folder / "export.csv").write_text("MRN,Report Text,Study Date\n41,Left frontal mass.,2021-03-04\n")
@@ -87,8 +92,12 @@ def walked(tmp_path_factory):
 
 
 def run_blocks(folder, *scripts):
-    done = run(folder, "bash", "-euxc", "\n".join([SHORT_AND_ON_THE_CPU, *scripts]))
+    (folder / "records").mkdir()
+    done = run(folder, "bash", "-euc", "\n".join([SHORT_AND_ON_THE_CPU, *scripts]))
     assert done.returncode == 0, done.stderr[-3000:]
+    done = run(folder, sys.executable, "-P", ROOT / "tests/replay.py", *sorted(folder.glob("records/*")))
+    assert done.returncode == 0, done.stderr[-3000:]
+    shutil.rmtree(folder / "records")
 
 
 def unmarked_blocks(page):
@@ -102,7 +111,8 @@ OTHER_PAGES.sort(key=lambda page: page.name != "trainers.md")
 
 def test_every_other_shell_block_runs(walked):
     variables = [line for line in commands(ROOT / "docs/brats.md") if line.startswith(("export ", "MODEL="))]
-    run_blocks(walked, *variables, *(block for page in OTHER_PAGES for block in unmarked_blocks(page)))
+    others = [block for page in OTHER_PAGES for block in unmarked_blocks(page)]
+    run_blocks(walked, *variables, WHAT_THE_OTHER_BLOCKS_NAME, *others)
     (plans,) = walked.glob("nnUNet_results/*/nnUNetTrainerUMCF_SGD__*/plans.json")
     assert "SGD, PolyLRScheduler" in plans.read_text()
 

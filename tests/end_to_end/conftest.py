@@ -3,17 +3,17 @@
 import itertools
 import json
 import shutil
-from pathlib import Path
+from functools import partial
 
 import pytest
 import torch
 from nnunetv2.experiment_planning import plan_and_preprocess_api as stock
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from nnunetv2.run.run_training import get_trainer_from_args, run_training
-from nnunetv2.training.logging.nnunet_logger import LocalLogger
 
 from nnunetv2_umcf.cli.main import main
 from nnunetv2_umcf.demo.phantoms import write_phantoms
+from tests.replay import shorten_nnunet
 from tests.tiny_encoder import write_tiny_encoder
 
 CPU = torch.device("cpu")
@@ -75,8 +75,7 @@ def lab(tmp_path_factory):
         for name in ("raw", "preprocessed", "results"):
             (root / name).mkdir()
             patch.setenv(f"nnUNet_{name}", str(root / name))
-        # Drawing it takes longer than these trainings do.
-        patch.setattr(LocalLogger, "plot_progress_png", lambda _, folder: Path(folder, "progress.png").touch())
+        shorten_nnunet(partial(patch.setattr, raising=False))
         write_phantoms(root / "train", root / "reports", range(1, 6))
         write_phantoms(root / "test", root / "reports", [6, 7])
         (root / "reports" / "BraTS20_Training_002.txt").unlink()
