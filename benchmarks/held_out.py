@@ -83,7 +83,7 @@ class Model:
             seen = explain(self.predictor, source.folder, key, source)
             brain = np.any(list(seen.scan.channels.values()), axis=0)
             inside, outside = (seen.semantic_field[brain & part] for part in (seen.reference > 0, seen.reference == 0))
-            areas[key] = mannwhitneyu(inside, outside).statistic / (inside.size * outside.size)
+            areas[key] = float(mannwhitneyu(inside, outside).statistic) / (inside.size * outside.size)
         return areas
 
 
