@@ -20,7 +20,7 @@ class OnOpenVino(nn.Module):
         import openvino
 
         if not converted.exists():
-            model = openvino.convert_model(network.eval(), example_input=example, input=example.shape)
+            model = openvino.convert_model(torch.export.export(network.eval(), (example,)), input=example.shape)
             openvino.save_model(model, converted, compress_to_fp16=False)
         options = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "PERFORMANCE_HINT": "LATENCY"}
         self.compiled = openvino.Core().compile_model(converted, "CPU", options)
