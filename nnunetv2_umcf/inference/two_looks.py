@@ -12,7 +12,7 @@ from torch import Tensor
 from nnunetv2_umcf.inference.sliding_window import Canvas, Forward, SlidingWindow
 from nnunetv2_umcf.inference.tile_choice import TileChooser
 
-LARGEST_SINGLE_PASS = 2**23  # voxels; a brain at 1 mm is about half of this
+LARGEST_PIECE = 5 * 2**19  # voxels in a pass of the first look: half a brain at 1 mm, in little more memory than a tile
 WORTH_A_LOOK = 0.1  # the chance of any label, at the first look
 FIRST_LOOK_WEIGHT = 0.02  # against 1 at a tile's centre: norms that see a whole volume work less well than in training
 SHARE_OF_STOCK = 1 / 5  # of nnU-Net's passes, beyond which a lesion that has been seen closely gets no further flips
@@ -51,15 +51,17 @@ class TwoLooks:
         return np.where(chances > WORTH_A_LOOK, chances, 0)
 
     def _look_at_whole(self, canvas: Canvas, stock: int) -> float:
-        """Return the cost in tiles, or 0 if one pass cannot take the volume or would save nothing."""
+        """Return the cost in tiles, or 0 if the network takes only tiles or this would save nothing."""
         if self.multiple is None:
             return 0
-        size = [-(-length // unit) * unit for length, unit in zip(canvas.shape, self.multiple, strict=True)]
-        cost = math.prod(size) / math.prod(self.window.tile_size)
-        if math.prod(size) > LARGEST_SINGLE_PASS or cost + 1 > stock:
+        tile = math.prod(self.window.tile_size)
+        size, count = _pieces(canvas.shape, self.multiple, max(LARGEST_PIECE, tile))
+        cost = count * math.prod(size) / tile
+        if cost + 1 > stock:
             return 0
+        pieces = SlidingWindow(size, step=1.0, gaussian=False)
         try:
-            logits = SlidingWindow(size, gaussian=False)(canvas.forward, canvas.image, canvas.frame, canvas.device)
+            logits = pieces(canvas.forward, canvas.image, canvas.frame, canvas.device)
         except torch.OutOfMemoryError:
             return 0
         canvas.add(logits, logits.new_full((), FIRST_LOOK_WEIGHT))
@@ -69,3 +71,11 @@ class TwoLooks:
         corners = replace(self.window, step=1.0).corners(canvas.shape)
         canvas.look(list(zip(corners, itertools.cycle(self.window.flips))), weights)
         return len(corners)
+
+
+def _pieces(shape: Sequence[int], multiple: Sequence[int], most_voxels: int) -> tuple[list[int], int]:
+    """The size and the number of equal pieces that cover a volume. The longest side is cut until they are small."""
+    units, cuts = np.ceil(np.divide(shape, multiple)), np.ones(len(shape))
+    while (size := np.ceil(units / cuts) * multiple).prod() > most_voxels:
+        cuts[np.argmax(size * (size > multiple))] += 1
+    return size.astype(int).tolist(), int(np.ceil(shape / size).prod())

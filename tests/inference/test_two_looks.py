@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from nnunetv2_umcf.fusion.position import voxel_positions
+from nnunetv2_umcf.inference import two_looks
 from nnunetv2_umcf.inference.sliding_window import SlidingWindow
 from nnunetv2_umcf.inference.two_looks import TwoLooks
 
@@ -55,6 +56,22 @@ def test_any_volume_is_found_whole_and_never_costs_more_than_stock(seed):
     logits, _, cost = look(image, tile, multiple, axes, fast=seed % 3 == 0, glimpse=-0.01 if axes == FLIPS else 9.0)
     assert torch.equal(logits > 0, image > 0)
     assert cost <= 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_large_volume_is_first_seen_in_pieces_of_bounded_size(seed, monkeypatch):
+    monkeypatch.setattr(two_looks, "LARGEST_PIECE", 9000)
+    rng = np.random.default_rng(seed)
+    image = torch.tensor(rng.random((1, *rng.integers(20, 70, 3))) < 1e-4).float()
+    logits, views, cost = look(image, (16, 16, 16), (4, 8, 16))
+    assert torch.equal(logits > 0, image > 0)
+    assert all(shape.numel() <= 9000 and not np.mod(shape, (4, 8, 16)).any() for shape, _ in views)
+    assert cost <= 0.21
+
+
+def test_a_brain_at_1_mm_is_first_seen_in_two_halves():
+    _, views, _ = look(torch.zeros(1, 137, 171, 138), (128, 128, 128), (32, 32, 32))
+    assert [shape for shape, _ in views] == [(160, 96, 160)] * 2
 
 
 def test_every_view_gets_the_frame_of_its_own_voxels():
