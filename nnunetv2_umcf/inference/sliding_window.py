@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -83,8 +83,24 @@ class Canvas:
         self.weight[box].add_(weights)
 
     def look(self, views: Sequence[View], weights: Tensor) -> None:
-        for (corner, flip), logits in self._passes(views) if views else ():
-            self.add(logits.flip([axis + 1 for axis in flip]), weights, corner)
+        if not views:
+            return
+        tile, start, size = self.window.tile_size, 0, self.window.batch_size
+        affines = np.stack([self.frame @ shift(corner) @ mirror(tile, flip) for corner, flip in views])
+        frames = torch.tensor(affines, dtype=torch.float32, device=self.device)
+        with tqdm(total=len(views), disable=not self.window.progress, delay=2, leave=False) as progress:
+            while batch := views[start : start + size]:
+                try:
+                    logits = self.forward(self._tiles(batch), frames[start : start + size])
+                except torch.OutOfMemoryError:
+                    if size == 1:
+                        raise
+                    size //= 2
+                    continue
+                self._add_views(batch, logits.to(self.image.device), weights)
+                del logits  # or they would lie in memory throughout the next pass
+                start += len(batch)
+                progress.update(len(batch))
 
     def mean(self) -> Tensor:
         assert self.total is not None
@@ -95,23 +111,17 @@ class Canvas:
         assert self.total is not None
         return self.total.div_(self.weight)[self._original]
 
-    def _passes(self, views: Sequence[View]) -> Iterator[tuple[View, Tensor]]:
-        tile, start, size = self.window.tile_size, 0, self.window.batch_size
-        affines = np.stack([self.frame @ shift(corner) @ mirror(tile, flip) for corner, flip in views])
-        frames = torch.tensor(affines, dtype=torch.float32, device=self.device)
-        with tqdm(total=len(views), disable=not self.window.progress, delay=2, leave=False) as progress:
-            while batch := views[start : start + size]:
-                try:
-                    tiles = [self.image[_box(corner, tile)].flip([axis + 1 for axis in flip]) for corner, flip in batch]
-                    logits = self.forward(torch.stack(tiles).to(self.device), frames[start : start + size])
-                except torch.OutOfMemoryError:
-                    if size == 1:
-                        raise
-                    size //= 2
-                    continue
-                yield from zip(batch, logits.to(self.image.device), strict=True)
-                start += len(batch)
-                progress.update(len(batch))
+    def _tiles(self, views: Sequence[View]) -> Tensor:
+        tiles = [_flipped(self.image[_box(corner, self.window.tile_size)], flip) for corner, flip in views]
+        return torch.stack(tiles).to(self.device)
+
+    def _add_views(self, views: Sequence[View], logits: Tensor, weights: Tensor) -> None:
+        for (corner, flip), own in zip(views, logits, strict=True):
+            self.add(_flipped(own, flip), weights, corner)
+
+
+def _flipped(channels: Tensor, axes: Sequence[int]) -> Tensor:
+    return channels.flip([axis + 1 for axis in axes])
 
 
 def _box(corner: Sequence[int], size: Sequence[int]) -> tuple:

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import weakref
 
 import pytest
 import torch
@@ -54,6 +55,16 @@ def test_training_and_inference_equal_stock(changes):
     torch.testing.assert_close(outputs_and_gradients(tuned, x), outputs_and_gradients(stock, x))
     with torch.inference_mode():
         torch.testing.assert_close(tuned.eval()(x), stock.eval()(x))
+
+
+def test_inference_frees_the_upsampled_features_once_they_are_read():
+    network, upsampled, alive = tune(unet()), [], []
+    stage = network.decoder.stages[-1]
+    stage.register_forward_pre_hook(lambda _, inputs: upsampled.append(weakref.ref(inputs[0][0])))
+    stage.register_forward_hook(lambda *_: alive.append(upsampled[0]() is not None))
+    with torch.no_grad():
+        network(torch.randn(SHAPE))
+    assert alive == [False]
 
 
 def test_encoder_and_decoder_can_be_called_apart_and_keep_their_inputs():

@@ -10,11 +10,17 @@ from nnunetv2_umcf.networks.tuned.convolution import Conv3d
 from nnunetv2_umcf.networks.tuned.norm import InstanceNorm3d
 
 
-class ConvDropoutNormReLU(simple_conv_blocks.ConvDropoutNormReLU):
-    """Fuses convolution, instance norm and leaky ReLU. A tuple of inputs stands for their concatenation."""
+class _HandedOver(list[Tensor]):
+    """Inputs that their reader lets go of. Its callers' arguments would keep them in memory for the whole stage."""
 
-    def forward(self, x: Tensor | tuple[Tensor, ...]) -> Tensor:
-        parts = x if isinstance(x, tuple) else (x,)
+
+class ConvDropoutNormReLU(simple_conv_blocks.ConvDropoutNormReLU):
+    """Fuses convolution, instance norm and leaky ReLU. Several inputs stand for their concatenation."""
+
+    def forward(self, x: Tensor | Sequence[Tensor]) -> Tensor:
+        parts = (x,) if isinstance(x, Tensor) else tuple(x)
+        if isinstance(x, _HandedOver):
+            x.clear()
         conv, *rest = self.all_modules
         if not isinstance(conv, Conv3d):
             return self.all_modules(torch.cat(parts, 1))
@@ -39,8 +45,11 @@ class UNetDecoder(unet_decoder.UNetDecoder):
 
     def forward(self, skips: Sequence[Tensor]) -> Tensor | list[Tensor]:
         x, logits = skips[-1], []
+        together = tuple if torch.is_grad_enabled() or torch.compiler.is_compiling() else _HandedOver
         for level, stage in enumerate(self.stages):
-            x = stage((self.transpconvs[level](x), skips[-level - 2]))
+            pair = together((self.transpconvs[level](x), skips[-level - 2]))
+            del x
+            x = stage(pair)
             if self.deep_supervision or level == len(self.stages) - 1:
                 logits.append(self.seg_layers[level](x).contiguous())
         return logits[::-1] if self.deep_supervision else logits[0]
