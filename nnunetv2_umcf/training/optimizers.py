@@ -12,20 +12,31 @@ from nnunetv2_umcf.networks.precision import half_precision
 
 KERNEL_RATE_FACTOR = 3  # Muon's rate over AdamW's
 MOMENTUM = 0.9
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024): five steps bring singular values to 0.7 to 1.2
+# The Newton-Schulz iteration of Jordan et al. (2024), which brings singular values to between 0.7 and 1.2.
+_STEPS, _LINEAR, _CUBIC, _QUINTIC = 5, 3.4445, -4.7750, 2.0315
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
     """The matrix with the same singular vectors, and singular values near 1."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalise(matrix.T).T
-    linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / matrix.norm().clamp_min(1e-20)
-    matrix = matrix.to(half_precision(matrix.device) or matrix.dtype)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+    if half := half_precision(matrix.device):
+        matrix = matrix.to(half)
+        for _ in range(_STEPS):
+            matrix = torch.addmm(matrix, _higher_terms(matrix @ matrix.T), matrix, beta=_LINEAR)
+        return matrix
+    # The same steps on the small Gram matrix alone: two large products in place of ten. Half precision would diverge.
+    gram = (matrix @ matrix.T).double()
+    product = identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
+    for _ in range(_STEPS):
+        factor = _higher_terms(gram).add_(identity, alpha=_LINEAR)
+        product, gram = factor @ product, factor @ gram @ factor
+    return product.to(matrix.dtype) @ matrix
+
+
+def _higher_terms(gram: Tensor) -> Tensor:
+    return torch.addmm(gram, gram, gram, beta=_CUBIC, alpha=_QUINTIC)
 
 
 class Muon(AdamW):

@@ -16,6 +16,15 @@ def test_orthogonalising_keeps_the_singular_vectors_and_agrees_with_timm(shape):
     torch.testing.assert_close(orthogonalise(matrix), theirs, atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("rank", [0, 1, 5, 64])
+def test_a_gradient_of_low_rank_is_orthogonalised_as_by_timm_in_float64(rank):
+    generator = torch.Generator().manual_seed(rank)
+    left, right = torch.randn(64, rank, generator=generator), torch.randn(rank, 1728, generator=generator)
+    matrix = left * torch.logspace(0, -6, rank) @ right
+    theirs = zeropower_via_newtonschulz(matrix.double(), 5, [(3.4445, -4.7750, 2.0315)], dtype=torch.float64)
+    assert torch.linalg.matrix_norm(orthogonalise(matrix) - theirs, 2) < 0.02
+
+
 def test_muon_is_nesterov_for_kernels_and_adamw_for_the_rest():
     torch.manual_seed(0)
     layer = torch.nn.Conv3d(3, 4, 3).to(memory_format=torch.channels_last_3d)
